@@ -1,0 +1,1 @@
+"""The built-in bidders, written against the SDK alone."""

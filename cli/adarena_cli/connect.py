@@ -1,0 +1,5 @@
+"""Commands: connect."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands: evolve."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands: init, entrant and serve."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands: new, check, compare and analyze."""
+
+import typer
+
+app = typer.Typer()

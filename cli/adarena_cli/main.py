@@ -1,0 +1,48 @@
+"""The entry point: gathers the commands, and turns a user's mistake into a message."""
+
+import os
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from adarena_cli import connect, evolve, hosting, kit, mechanism, simulate, tournament, view
+from adarena_cli.output import stderr
+from adarena_protocol.errors import UserError
+
+app = typer.Typer(
+    help="Competitions in sponsored-search bidding. Start with: adarena tournament",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+for commands in (tournament, view, simulate, kit, connect, hosting, evolve, mechanism):
+    app.add_typer(commands.app)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"adarena {version('adarena')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    # Work is spread over processes, so BLAS threads would only spin against them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        stderr.print(f"error: {error}", style="red", soft_wrap=True)
+        sys.exit(2 if isinstance(error, UserError) else 1)

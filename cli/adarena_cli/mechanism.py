@@ -1,0 +1,5 @@
+"""Commands: mechanism."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,31 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+AGENT_HELP = (
+    "A built-in (dummy, value, margin, pacer, position, evolved, champion), file.py[:Class], "
+    "module:Class, genome.json, exec:COMMAND or classic:COMMAND. NAME=AGENT names it, and "
+    "AGENT@key=value changes a setting."
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Seed = Annotated[
+    int | None,
+    typer.Option(min=0, max=2**63 - 1, help="Makes the run repeatable. Default: a random seed."),
+]
+Rules = Annotated[str, typer.Option(help="tac2010, tac2009 or a TOML rule file.")]
+Deadline = Annotated[
+    float, typer.Option(min=0.01, max=3600, help="Seconds that an agent has for each day.")
+]
+InProcess = Annotated[
+    bool, typer.Option("--in-process", help="Skip the network. The results are the same.")
+]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the games over this Dask scheduler.")
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(min=1, max=256, help="Processes that referee games. Default: by core count."),
+]

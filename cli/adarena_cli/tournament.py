@@ -1,0 +1,5 @@
+"""Commands: tournament, export and replay."""
+
+import typer
+
+app = typer.Typer()

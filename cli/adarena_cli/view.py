@@ -1,0 +1,5 @@
+"""Commands: view."""
+
+import typer
+
+app = typer.Typer()

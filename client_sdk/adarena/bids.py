@@ -1,0 +1,122 @@
+"""What an advertiser answers each day."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from adarena_protocol.queries import GENERIC, QUERIES, Query
+
+PerQuery = float | str | Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
+
+
+class Bids:
+    """Changes to the standing orders: whatever is left out, or None, stays as it was.
+
+    Each of `bid`, `ad` and `limit` is sixteen values in query order, one value for every query,
+    or a mapping from query to value. An ad is `"generic"` or a product, such as `"pg/tv"` or
+    `Query.PG_TV`. A limit of `math.inf` lifts the limit.
+
+    >>> bids = Bids(bid=1.0, ad={"pg/tv": "pg/tv"}, total_limit=500)
+    >>> bids.bid[Query.PG_TV] = 1.5
+    >>> bids.set("empty", bid=0).bid[:2].tolist()
+    [0.0, 1.0]
+    """
+
+    __slots__ = ("_columns", "total_limit")
+
+    def __init__(
+        self,
+        bid: PerQuery | None = None,
+        ad: PerQuery | None = None,
+        limit: PerQuery | None = None,
+        total_limit: float | None = None,
+    ) -> None:
+        # Kept as given until someone asks for an array, which most agents never do.
+        self._columns: dict[str, Any] = {"bid": bid, "ad": ad, "limit": limit}
+        self.total_limit = total_limit
+
+    @property
+    def bid(self) -> NDArray[Any]:
+        return self._array("bid")
+
+    @bid.setter
+    def bid(self, values: PerQuery | None) -> None:
+        self._columns["bid"] = values
+
+    @property
+    def ad(self) -> NDArray[Any]:
+        return self._array("ad")
+
+    @ad.setter
+    def ad(self, values: PerQuery | None) -> None:
+        self._columns["ad"] = values
+
+    @property
+    def limit(self) -> NDArray[Any]:
+        return self._array("limit")
+
+    @limit.setter
+    def limit(self, values: PerQuery | None) -> None:
+        self._columns["limit"] = values
+
+    def set(
+        self,
+        query: str | int,
+        bid: float | None = None,
+        ad: str | int | None = None,
+        limit: float | None = None,
+    ) -> Self:
+        """Change one query's orders."""
+        for name, value in (("bid", bid), ("ad", ad), ("limit", limit)):
+            if value is not None:
+                self._array(name)[Query.parse(query)] = value
+        return self
+
+    def fields(self) -> dict[str, Any]:
+        """The fields of a bundle, as plain values that are yet to be checked."""
+        columns = self._columns
+        return {
+            "bid": _listed(columns["bid"]),
+            "ad": _numbered(columns["ad"]),
+            "limit": _listed(columns["limit"]),
+            "total_limit": self.total_limit,
+        }
+
+    def _array(self, name: str) -> NDArray[Any]:
+        """The column as an array that can take any value of its kind."""
+        given = self._columns[name]
+        if isinstance(given, np.ndarray) and given.dtype in (np.float64, object):
+            return given
+        values = _listed(given) or [None] * len(QUERIES)
+        kind = object if name == "ad" or None in values else np.float64
+        array = self._columns[name] = np.array(values, dtype=kind)
+        return array
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value}" for name, value in self.fields().items() if value is not None)
+        return f"Bids({', '.join(given)})"
+
+
+def _listed(values: Any) -> list[Any] | None:
+    if values is None:
+        return None
+    if isinstance(values, np.ndarray):
+        values = values.tolist()
+    if isinstance(values, list):
+        return values
+    if isinstance(values, Mapping):
+        by_query = {Query.parse(query): value for query, value in values.items()}
+        return [by_query.get(query) for query in QUERIES]
+    return [values] * len(QUERIES) if np.isscalar(values) else list(values)
+
+
+def _numbered(ads: Any) -> list[Any] | None:
+    listed = _listed(ads)
+    if listed is None or (isinstance(ads, np.ndarray) and ads.dtype.kind == "i"):
+        return listed
+    return [
+        None if ad is None else GENERIC if ad == "generic" else int(Query.parse(ad))
+        for ad in listed
+    ]

@@ -1,0 +1,1 @@
+"""Evolution, mechanism learning, reinforcement learning and analysis."""

@@ -1,0 +1,1 @@
+"""The game, the referee, the gateways, the store and the web site."""
