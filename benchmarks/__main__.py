@@ -1,0 +1,41 @@
+"""Print the cost of every feature through each interface."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+from pathlib import Path
+
+from benchmarks.measure import yardstick
+
+AREAS = [
+    module.name
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+    if module.name not in ("__main__", "measure") and not module.name.startswith("_")
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("areas", nargs="*", help=f"any of {', '.join(AREAS)}; default: all")
+    parser.add_argument("--quick", action="store_true", help="smaller sizes")
+    options = parser.parse_args()
+    if unknown := set(options.areas) - set(AREAS):
+        parser.error(f"no such area: {', '.join(unknown)}")
+
+    print(f"One yardstick is {yardstick() * 1000:.2f} ms, on {os.cpu_count()} cores.\n")
+    print("| Feature | Interface | Size | CPU s | Wall s | Peak MB | Yardsticks each | Note |")
+    print("|---|---|--:|--:|--:|--:|--:|---|")
+    for area in options.areas or AREAS:
+        for row in importlib.import_module(f"benchmarks.{area}").run(options.quick):
+            size = f"{row.count:,} {row.unit}{'s' * (row.count != 1)}"
+            each = f"{row.yardsticks:,.0f}" if row.yardsticks >= 100 else f"{row.yardsticks:.3g}"
+            print(
+                f"| {row.feature} | {row.interface} | {size} | {row.cpu:.2f} | {row.wall:.2f} "
+                f"| {row.memory:.0f} | {each} | {row.note} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""What every benchmark measures with."""
+
+import contextlib
+import functools
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+
+
+@functools.cache
+def yardstick() -> float:
+    """CPU seconds that this machine takes to draw a million random doubles."""
+    rng, out = np.random.default_rng(0), np.empty(1_000_000)
+    times = []
+    for _ in range(51):
+        start = time.thread_time()
+        rng.random(out=out)
+        times.append(time.thread_time() - start)
+    return float(np.median(times))
+
+
+@dataclass
+class Row:
+    """One line of the table. `cpu` and `wall` are seconds for all `count` units together."""
+
+    feature: str
+    interface: str
+    count: int = 1
+    unit: str = "run"
+    cpu: float = 0.0
+    wall: float = 0.0
+    memory: float = 0.0  # Peak megabytes of all processes, shared pages counted once.
+    note: str = ""
+
+    @property
+    def yardsticks(self) -> float:
+        """CPU per unit."""
+        return self.cpu / self.count / yardstick()
+
+
+@contextlib.contextmanager
+def measure(feature: str, interface: str, count: int = 1, unit: str = "run") -> Iterator[Row]:
+    """Fill in a row with the cost of the block, in this process and all that it starts.
+
+    Where the block starts processes, memory is theirs alone.
+    """
+    row, me, done = Row(feature, interface, count, unit), psutil.Process(), threading.Event()
+    watching = 0.0
+
+    def watch() -> None:
+        nonlocal watching
+        while not done.wait(0.25):
+            with contextlib.suppress(psutil.Error):
+                row.memory = max(row.memory, _megabytes(me.children(recursive=True)))
+        watching = time.thread_time()
+
+    watcher = threading.Thread(target=watch)
+    cpu, wall = _cpu(me), time.perf_counter()
+    watcher.start()
+    try:
+        yield row
+    finally:
+        row.wall = time.perf_counter() - wall
+        done.set()
+        watcher.join()
+        row.cpu = _cpu(me) - cpu - watching
+        row.memory = row.memory or _megabytes([me])
+
+
+def adarena(*arguments: object) -> str:
+    """Run the command as a user does, and return what it prints."""
+    command = [sys.executable, "-m", "adarena_cli", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+def _cpu(me: psutil.Process) -> float:
+    times = os.times()
+    total = time.process_time() + times.children_user + times.children_system
+    for child in me.children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            total += sum(child.cpu_times()[:4])
+    return total
+
+
+def _megabytes(processes: list[psutil.Process]) -> float:
+    usages = [process.memory_full_info() for process in processes]
+    return float(sum(getattr(usage, "pss", usage.rss) for usage in usages)) / 1e6
