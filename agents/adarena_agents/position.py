@@ -1,0 +1,46 @@
+"""Aim at a slot."""
+
+import numpy as np
+
+from adarena import LEVELS, Agent, Bids, Report, value_per_click
+from adarena_agents.basics import RecentSales, allowed, opening_ads
+
+
+class Position(Agent):
+    """Raises a bid whose ad stood below its target slot, and lowers one that stood above.
+
+    The most valuable query aims highest. Every target moves down the page when capacity is short.
+    """
+
+    slot = 1.5
+    """The target of the most valuable query."""
+    spread = 5.0
+    """How many slots lower a worthless query would aim."""
+    pace = 1.2
+    """The sales to aim for, as a multiple of capacity."""
+    retreat = 3.0
+    """How many slots the targets drop for each unit by which the pace is exceeded."""
+    step = 0.03
+    """The share by which a bid moves in a day for each slot by which it missed."""
+    fraction = 0.25
+    """The share of a click's value that is bid at first."""
+    ceiling = 0.35
+    """The largest share of a click's value that is ever bid."""
+    broad_share = 0.9
+    """Each word that a query lacks multiplies both shares by this."""
+
+    def __init__(self) -> None:
+        values = value_per_click(self.game) * self.broad_share ** (2 - np.array(LEVELS))
+        self._targets = self.slot + self.spread * (1 - values / values.max())
+        self._ceilings = allowed(self.ceiling * values)
+        self._floors = self._ceilings / 10
+        self._bids = allowed(self.fraction * values)
+        self._sales = RecentSales(self.game)
+
+    def bid(self, report: Report) -> Bids:
+        drop = self.retreat * (self._sales.pace(report) - self.pace)
+        if report.day >= 2:
+            stood = np.fmin(report.position, self.game.slots + 1)  # Not shown: just off the page.
+            bids = self._bids * np.exp(self.step * (stood - drop - self._targets))
+            self._bids = np.minimum(np.maximum(bids, self._floors), self._ceilings)
+        return Bids(bid=self._bids, ad=opening_ads(self.game, report.day))
