@@ -1,0 +1,1 @@
+"""The site: standings, games and agents, as pages or as one file."""

@@ -1,0 +1,113 @@
+"""The site in a process of its own, where no visitor can slow the referee."""
+
+import asyncio
+import contextlib
+import dataclasses
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, generate_latest
+
+from adarena_server.web.listener import address, listen, run
+from adarena_server.web.live import Live
+
+HEARTBEAT = 0.5  # Seconds between two snapshots of the competition.
+SILENCE = 15.0  # Seconds without one, after which the referee counts as stuck.
+
+Snapshot = tuple[Live, bytes]
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def serve_site(
+    folder: Path, host: str, port: int, live: Callable[[], Live], registry: CollectorRegistry
+) -> AsyncIterator[str]:
+    """Serve the site during the block, and yield its URL. Port 0 takes any free one.
+
+    `live` and the registry's collectors are called on this event loop, at each heartbeat. The
+    site's process is started again if it dies, and ends if this one does.
+    """
+
+    def snapshot() -> Snapshot:
+        return live(), generate_latest(registry)
+
+    async def keep_serving() -> None:
+        while True:
+            try:
+                await _serve_once(folder, listener, snapshot)
+            except Exception:
+                log.exception("the site stopped, and starts again")
+            await asyncio.sleep(2 * HEARTBEAT)
+
+    with listen(host, port) as listener:
+        task = asyncio.create_task(keep_serving())
+        try:
+            yield address(listener)
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+async def _serve_once(
+    folder: Path, listener: socket.socket, snapshot: Callable[[], Snapshot]
+) -> None:
+    context = multiprocessing.get_context("spawn")
+    theirs, ours = context.Pipe(duplex=False)
+    process = context.Process(target=_main, args=(folder, listener, theirs), daemon=True)
+    with ours:
+        with theirs:
+            process.start()
+        try:
+            while True:
+                await asyncio.to_thread(ours.send, snapshot())
+                await asyncio.sleep(HEARTBEAT)
+        finally:
+            process.kill()  # It only reads, so there is nothing to finish.
+            await asyncio.to_thread(process.join)
+
+
+class _Follower(threading.Thread):
+    """Holds the latest snapshot, and ends the process when the referee's has ended."""
+
+    def __init__(self, pipe: Connection) -> None:
+        super().__init__(daemon=True)
+        self.pipe = pipe
+        self._receive()
+
+    def run(self) -> None:
+        while True:
+            self._receive()
+
+    def _receive(self) -> None:
+        try:
+            self.snapshot: Snapshot = self.pipe.recv()
+        except (EOFError, OSError):
+            os._exit(0)
+        self.heard = time.monotonic()
+
+    def live(self) -> Live:
+        if time.monotonic() - self.heard > SILENCE:
+            return dataclasses.replace(self.snapshot[0], problem="the referee is not responding")
+        return self.snapshot[0]
+
+    def metrics(self) -> bytes:
+        return self.snapshot[1]
+
+
+def _main(folder: Path, listener: socket.socket, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the referee to act on.
+    follower = _Follower(pipe)
+    follower.start()
+
+    from adarena_server.web.app import create_app
+
+    run(create_app(folder, follower.live, follower.metrics), listener)
