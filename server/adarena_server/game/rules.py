@@ -1,0 +1,292 @@
+"""The two built-in rule sets, and the TOML files that override them. See docs/game.md."""
+
+import difflib
+import itertools
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal, Self, TypeVar, get_args
+
+import tomli_w
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
+
+from adarena_protocol.errors import UserError, explain
+
+MAX_ADVERTISERS: Final = 64
+MAX_SLOTS: Final = 16
+MAX_FILE_BYTES: Final = 1_000_000
+
+Base = Literal["tac2010", "tac2009"]
+State = Literal["NS", "IS", "F0", "F1", "F2", "T"]
+STATES: Final[tuple[State, ...]] = get_args(State)
+
+Chance = Annotated[float, Field(strict=True, ge=0, le=1)]
+Effect = Annotated[float, Field(strict=True, ge=0.001, le=1)]
+Amount = Annotated[float, Field(strict=True, ge=0, le=1000)]
+Weight = Annotated[float, Field(strict=True, ge=1e-30, le=1e30)]
+Exponent = Annotated[float, Field(strict=True, ge=0, le=10)]
+Capacity = Annotated[int, Field(strict=True, ge=0, le=10_000_000)]
+SlotCount = Annotated[int, Field(strict=True, ge=0, le=MAX_SLOTS)]
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _as_span(value: Any) -> Any:
+    return value if _is_list(value) else (value, value)
+
+
+def _rising(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] > span[1]:
+        raise ValueError(f"a range is [low, high], but {span[0]} is above {span[1]}")
+    return span
+
+
+def _as_levels(value: Any) -> Any:
+    if _is_list(value) and len(value) not in (2, 3):
+        raise ValueError("give a number, a range [low, high], or one of those for F0, F1 and F2")
+    return value if _is_list(value) and len(value) == 3 else (value,)
+
+
+def _whole(row: dict[State, float]) -> dict[State, float]:
+    if not math.isclose(sum(row.values()), 1):
+        raise ValueError(f"the chances add up to {sum(row.values()):.10g}, not to 1")
+    return row
+
+
+def _monotone(table: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    for before, after in itertools.pairwise(table):
+        if after[0] <= before[0] or after[1] < before[1]:
+            raise ValueError(
+                f"effects must rise and weights not fall, but {list(after)} follows {list(before)}"
+            )
+    return table
+
+
+T = TypeVar("T")
+# A range to draw from, written [low, high], or as one number to fix the value.
+Span = Annotated[
+    tuple[T, T],
+    BeforeValidator(_as_span),
+    AfterValidator(_rising),
+    PlainSerializer(lambda span: span[0] if span[0] == span[1] else span),
+]
+# One value that all focus levels share, or one for each.
+ByLevel = Annotated[
+    tuple[T, ...],
+    BeforeValidator(_as_levels),
+    PlainSerializer(lambda values: values[0] if len(values) == 1 else values),
+]
+Transitions = dict[State, Annotated[dict[State, Chance], AfterValidator(_whole)]]
+WeightTable = Annotated[
+    tuple[tuple[Chance, Weight], ...],
+    Field(min_length=2, max_length=10_000),
+    AfterValidator(_monotone),
+]
+
+_TAC2010: Final[dict[str, Any]] = {
+    "days": 60,
+    "advertisers": 8,
+    "slots": 5,
+    "promoted_slots": (0, 1),
+    "position_samples": 10,
+    "squashing": (0, 1),
+    "squashing_power": 4,
+    "regular_reserve": ((0.08, 0.29), (0.29, 0.46), (0.46, 0.60)),
+    "promoted_premium": ((0, 0.5), (0, 0.5), (0, 0.5)),
+    "advertiser_effect": ((0.2, 0.3), (0.3, 0.4), (0.4, 0.5)),
+    "continuation": ((0.2, 0.5), (0.3, 0.6), (0.4, 0.7)),
+    "targeting_effect": 0.5,
+    "promotion_bonus": 0.5,
+    "conversion_rate": (0.11, 0.23, 0.36),
+    "sale_profit": 10,
+    "manufacturer_bonus": 0.4,
+    "component_bonus": 0.6,
+    "capacities": (300, 450, 450, 600),
+    "capacity_window": 5,
+    "capacity_discount": 0.996,
+    "population": 10_000,
+    "warm_up_days": 5,
+    "informational_users_buy": False,
+    "burst_probability": 0.1,
+    "repeat_burst_probability": 0.2,
+    "burst_memory": 3,
+    "transitions": {
+        "NS": {"NS": 0.99, "IS": 0.01},
+        "IS": {"NS": 0.05, "IS": 0.2, "F0": 0.6, "F1": 0.1, "F2": 0.05},
+        "F0": {"NS": 0.1, "F0": 0.7, "F1": 0.2},
+        "F1": {"NS": 0.1, "F1": 0.7, "F2": 0.2},
+        "F2": {"NS": 0.1, "F2": 0.9},
+        "T": {"NS": 0.8, "T": 0.2},
+    },
+    "burst_transitions": {"NS": {"NS": 0.8, "IS": 0.2}},
+}
+_TAC2009: Final[dict[str, Any]] = _TAC2010 | {
+    "position_samples": 0,
+    "regular_reserve": (0.02, 0.05),
+    "promoted_premium": None,
+    "promoted_reserve": (0, 0.4),
+    "conversion_rate": (0.1, 0.2, 0.3),
+    "manufacturer_bonus": 0.5,
+    "component_bonus": 0.5,
+    "capacities": (300, 400, 400, 500),
+    "capacity_discount": 0.995,
+    "informational_users_buy": True,
+    "burst_memory": 0,
+}
+BUILT_IN: Final = {"tac2010": _TAC2010, "tac2009": _TAC2009}
+
+# Two ways to state the same rule: giving one drops the other from the base.
+_ALTERNATIVES: Final = (("squashing", "weights"), ("promoted_premium", "promoted_reserve"))
+
+
+class Strict(BaseModel):
+    """A frozen model that answers a misspelt key with the nearest right one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            for key in given:
+                if key not in cls.model_fields:
+                    raise ValueError(_unknown(str(key)[:80], cls.model_fields))
+        return given
+
+
+def _unknown(key: str, known: Iterable[str]) -> str:
+    near = difflib.get_close_matches(key.lower(), known)
+    advice = f"did you mean {' or '.join(near)}?" if near else f"use {', '.join(known)}"
+    return f"unknown key {key!r}; {advice}"
+
+
+class Rules(Strict):
+    """A complete rule set. Whatever is not given comes from `base`.
+
+    >>> Rules(base="tac2009", days=10).capacities
+    (300, 400, 400, 500)
+    """
+
+    base: Base = "tac2010"
+    days: int = Field(strict=True, ge=1, le=1000)
+    advertisers: int = Field(strict=True, ge=1, le=MAX_ADVERTISERS)
+    slots: int = Field(strict=True, ge=1, le=MAX_SLOTS)
+    promoted_slots: Span[SlotCount]
+    position_samples: int = Field(strict=True, ge=0, le=100)  # 0 tells exact averages.
+
+    squashing: Span[Exponent] | None = None
+    squashing_power: float = Field(strict=True, ge=0.01, le=100)
+    weights: WeightTable | None = None  # [advertiser effect, weight] points, joined by lines.
+    regular_reserve: ByLevel[Span[Amount]]
+    promoted_premium: ByLevel[Span[Amount]] | None = None
+    promoted_reserve: ByLevel[Span[Amount]] | None = None
+
+    advertiser_effect: ByLevel[Span[Effect]]
+    continuation: ByLevel[Span[Chance]]
+    targeting_effect: Amount
+    promotion_bonus: Amount
+
+    conversion_rate: tuple[Chance, Chance, Chance]
+    sale_profit: Amount
+    manufacturer_bonus: Amount
+    component_bonus: Amount
+    capacities: tuple[Capacity, Capacity, Capacity, Capacity]
+    capacity_window: int = Field(strict=True, ge=1, le=1000)
+    capacity_discount: Chance
+
+    population: int = Field(strict=True, ge=1, le=1_000_000)  # Users per product.
+    warm_up_days: int = Field(strict=True, ge=0, le=1000)
+    informational_users_buy: StrictBool
+    burst_probability: Chance
+    repeat_burst_probability: Chance
+    burst_memory: int = Field(strict=True, ge=0, le=1000)
+    transitions: Transitions
+    burst_transitions: Transitions  # The rows that differ on the day of a burst.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        base = BUILT_IN.get(str(given.get("base")), _TAC2010)
+        merged = {**base, **given}
+        for pair in _ALTERNATIVES:
+            if any(given.get(key) is not None for key in pair):
+                merged |= {key: given.get(key) for key in pair}
+        for key in ("transitions", "burst_transitions"):
+            if isinstance(merged[key], Mapping):
+                merged[key] = {**base[key], **merged[key]}
+        return merged
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for one, other in _ALTERNATIVES:
+            if (getattr(self, one) is None) == (getattr(self, other) is None):
+                raise ValueError(f"give either {one} or {other}")
+        if self.promoted_slots[1] > self.slots:
+            raise ValueError(f"promoted_slots cannot exceed slots, which is {self.slots}")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.base, self.days, self.advertisers, self.population))
+
+    def overrides(self) -> dict[str, Any]:
+        """The base, and the rules that differ from it."""
+        ours = self.model_dump(mode="json", exclude_none=True)
+        inherited = Rules.model_validate({"base": self.base}).model_dump(mode="json")
+        return {"base": self.base} | {key: ours[key] for key in ours if ours[key] != inherited[key]}
+
+    def replace(self, **changes: Any) -> "Rules":
+        """These rules with some changed, and checked as a rule file would be."""
+        kept = self.overrides()
+        for pair in _ALTERNATIVES:
+            if changes.keys() & pair:
+                kept = {key: value for key, value in kept.items() if key not in pair}
+        return Rules.model_validate(kept | changes)
+
+
+def read_text(path: Path) -> str:
+    """The text of a small file that a user wrote."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes")
+        return content.decode("utf-8-sig")
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def load_rules(name_or_path: str | Path = "tac2010") -> Rules:
+    """The built-in rule set of this name, or the one in this TOML file."""
+    if name_or_path in BUILT_IN:
+        return Rules.model_validate({"base": name_or_path})
+    path = Path(name_or_path)
+    if not path.exists():
+        raise UserError(f"no rules named {path}; use {', '.join(BUILT_IN)} or a TOML file")
+    try:
+        return Rules.model_validate(tomllib.loads(read_text(path)))
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+
+
+def dump_rules(rules: Rules) -> str:
+    """A rule file that loads back as `rules`."""
+    return tomli_w.dumps(rules.overrides())
