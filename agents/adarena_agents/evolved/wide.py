@@ -1,0 +1,226 @@
+"""The wide genome: plan tomorrow's sales, then set bids and limits relative to a click's value.
+
+A query's bid and limit are each a base for its kind of query, times a power of each signal.
+Genes are the bases, the powers, the ads and the terms of the plan.
+"""
+
+import math
+from collections import deque
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from adarena import (
+    GENERIC,
+    MAX_BID,
+    QUERIES,
+    Bids,
+    GameInfo,
+    Query,
+    Report,
+    conversion_rate,
+    value_per_click,
+)
+from adarena.report import Floats
+from adarena_agents.evolved.strategy import Block, Strategy, split
+
+KINDS: Final = (
+    "empty",
+    "other manufacturer",
+    "own manufacturer",
+    "other component",
+    "own component",
+    "product, neither own",
+    "product, own manufacturer",
+    "product, own component",
+    "product, both own",
+)
+# The figures that are remembered for each query. All but the first are running averages.
+LATEST, IMPRESSIONS, CLICKS, SALES, COST, HIDDEN, SLOT = FIGURES = range(7)
+_FIGURE = np.eye(len(FIGURES))
+# A signal is the logarithm of a ratio of figures, and is near 0 on an ordinary day.
+QUERY_SIGNALS: Final = {
+    "burst": _FIGURE[LATEST] - _FIGURE[IMPRESSIONS],
+    "traffic": _FIGURE[IMPRESSIONS],
+    "price": _FIGURE[COST] - _FIGURE[CLICKS],
+    "buying": _FIGURE[SALES] - _FIGURE[CLICKS],
+    "hidden": _FIGURE[HIDDEN],
+    "slot": _FIGURE[SLOT],
+}
+_CONTRASTS = np.array(list(QUERY_SIGNALS.values()))
+_ORDINARY = np.array([0, 0.7, 0, 0, 0.3, 0.7])
+DAY_SIGNALS: Final = (
+    "room",  # Planned sales over a day's share of capacity.
+    "shortfall",  # Past plans over past sales.
+    "expense",  # Cost per sale.
+    "capacity",
+    "squashing",
+    "opening",  # Fades over the first days.
+)
+USUAL_CAPACITY: Final = 450
+USUAL_EXPENSE: Final = 0.35  # Of the sale profit.
+USUAL_BID: Final = 0.35  # Of a click's value.
+USUAL_LIMIT: Final = 0.12  # Of the revenue from a day's share of capacity.
+# The logarithms of the factors on (bid, limit) for a gene of 1.
+BASE_SPAN: Final = np.array([1.0, 3.0])
+POWER_SPAN: Final = np.array([0.6, 1.5])
+
+
+class Terms(NamedTuple):
+    """The terms of the sales plan. Sales are in days' shares of capacity."""
+
+    excess: float  # Sales beyond capacity to aim for in each window.
+    excess_by_capacity: float
+    excess_by_expense: float
+    excess_at_start: float
+    excess_at_end: float
+    ending_days: float
+    smoothing: float  # How far the plan leans from filling the window to an even pace.
+    least: float
+    trust: float  # How far today's unreported sales are taken from the plan, not from the past.
+    total_limit: float  # Over the expected cost of the planned sales, as a logarithm.
+    total_limit_by_room: float
+    total_limit_at_end: float
+    query_memory: float  # The weight of the past in each day's averages.
+    day_memory: float
+
+
+# The terms that genes of -1 and of 1 stand for.
+LOW: Final = np.array(Terms(-0.5, -3, -3, -2, -1, 0.3, 0, 0, 0, -0.8, -1, -1, 0.5, 0.5))
+HIGH: Final = np.array(Terms(3.5, 1, 1, 2, 4, 4, 1, 1, 1, 1.4, 1, 2, 0.98, 0.98))
+
+
+def kind_of(query: Query, game: GameInfo) -> int:
+    """The query's index in `KINDS`."""
+    maker, part = query.manufacturer == game.manufacturer, query.component == game.component
+    if query.level == 2:
+        return 5 + maker + 2 * part
+    return 0 if query.level == 0 else 1 + maker if query.manufacturer else 3 + part
+
+
+def best_product(query: Query, game: GameInfo) -> Query:
+    """The product nearest the advertiser's specialties among those that the query fits."""
+    return Query.of(query.manufacturer or game.manufacturer, query.component or game.component)
+
+
+class Plan:
+    """How much to sell tomorrow, and how much that may cost."""
+
+    def __init__(self, terms: Terms, game: GameInfo) -> None:
+        self._terms, self._game = terms, game
+        self._share = game.capacity / game.capacity_window
+        self._size = math.log(game.capacity / USUAL_CAPACITY)
+        # Tomorrow's window holds tomorrow, today, and these reported days.
+        reported = max(game.capacity_window - 2, 0)
+        self._window = deque([1.0] * reported, maxlen=reported)
+        self._rooms = (0.0, 0.0)  # As planned for yesterday and for today.
+        self._planned = self._sold = 1.0
+        self._usual_expense = max(USUAL_EXPENSE * game.sale_profit, 1e-6)
+        self._spent = self._usual_expense
+
+    def observe(self, sales: float, cost: float) -> None:
+        rate = 1 - self._terms.day_memory
+        sold = sales / self._share
+        self._window.append(sold)
+        if self._rooms[0]:
+            # The small additions keep every ratio finite through days without a click.
+            self._planned += rate * (self._rooms[0] - self._planned)
+            self._sold += rate * (sold + 0.02 - self._sold)
+            self._spent += rate * (cost / self._share + 0.02 * self._usual_expense - self._spent)
+
+    def advance(self, day: int) -> tuple[tuple[float, ...], float]:
+        """Plan tomorrow. Returns the `DAY_SIGNALS` and the limit on all spending."""
+        terms, window = self._terms, self._game.capacity_window
+        cost_per_sale = self._spent / self._sold
+        expense = math.log(cost_per_sale / self._usual_expense)
+        opening = math.exp(-day / 3)
+        ending = math.exp(min(day + 2 - self._game.days, 0) / terms.ending_days)
+        target = (
+            window
+            + terms.excess
+            + terms.excess_by_capacity * self._size
+            + terms.excess_by_expense * expense
+            + terms.excess_at_start * opening
+            + terms.excess_at_end * ending
+        )
+        fill = self._sold / self._planned
+        today = terms.trust * self._rooms[1] * fill + (1 - terms.trust) * self._sold
+        room = target - sum(self._window) - today
+        room = max(room + terms.smoothing * (target / window - room), terms.least + 0.05)
+        self._rooms = (self._rooms[1], room)
+
+        ample = math.log(room)
+        slack = terms.total_limit + terms.total_limit_by_room * ample
+        slack += terms.total_limit_at_end * ending
+        squashing = 2 * (self._game.squashing - 0.8)
+        signals = (ample, -math.log(fill), expense, self._size, squashing, opening)
+        return signals, math.exp(slack) * room * self._share * cost_per_sale
+
+
+def _pseudo_figures(game: GameInfo, value: Floats) -> Floats:
+    """[figure, query]: an ordinary quiet day. Added to the figures, it steadies their ratios."""
+    figures = np.empty((len(FIGURES), len(QUERIES)))
+    figures[LATEST] = figures[IMPRESSIONS] = 0.01 * game.population
+    figures[CLICKS] = 3
+    figures[SALES] = 2 * conversion_rate(game)
+    figures[COST] = value
+    figures[HIDDEN] = 0.5
+    figures[SLOT] = 3
+    return np.maximum(figures, 1e-6)
+
+
+class Wide(Strategy):
+    blocks = (
+        Block("query", KINDS, ("bid", "limit", "ad")),
+        Block("signal", (*QUERY_SIGNALS, *DAY_SIGNALS), ("bid", "limit")),
+        Block("plan", tuple(name.replace("_", " ") for name in Terms._fields)),
+    )
+
+    def __init__(self, genes: Floats, game: GameInfo) -> None:
+        by_kind, powers, plan = split(genes, self.blocks)
+        terms = Terms(*(LOW + (plan[:, 0] + 1) / 2 * (HIGH - LOW)).tolist())
+        self._plan = Plan(terms, game)
+        by_query = by_kind[[kind_of(query, game) for query in QUERIES]]
+        self._ads = np.where(
+            by_query[:, 2] > 0, [best_product(query, game) for query in QUERIES], GENERIC
+        )
+
+        # [bid or limit, signal or figure]
+        by_signal, self._by_day = np.hsplit((powers * POWER_SPAN).T, [len(QUERY_SIGNALS)])
+        self._by_figure = by_signal @ _CONTRASTS
+        value = value_per_click(game)
+        revenue = game.sale_profit * game.capacity / game.capacity_window
+        usual = np.array([USUAL_BID * value, np.full_like(value, USUAL_LIMIT * revenue)])
+        self._base = usual * np.exp(by_query[:, :2] * BASE_SPAN - by_signal @ _ORDINARY).T
+
+        # Figures are held as multiples of the pseudo-figures, so that log1p adds those in.
+        rate = np.full((len(FIGURES), len(QUERIES)), 1 - terms.query_memory)
+        rate[LATEST] = 1
+        self._keep, self._learn = 1 - rate, rate / _pseudo_figures(game, value)
+        self._figures, self._seen = np.zeros_like(rate), np.zeros_like(rate)
+        self._past_the_slots = game.slots + 1.0
+
+    def bid(self, report: Report) -> Bids:
+        if report.day > 0:
+            self._observe(report)
+        signals, total_limit = self._plan.advance(report.day)
+        orders = self._by_figure.dot(np.log1p(self._figures))
+        orders += self._by_day.dot(signals)[:, None]
+        orders = np.exp(orders) * self._base
+        return Bids(
+            bid=np.minimum(orders[0], MAX_BID),
+            ad=self._ads if report.day == 0 else None,
+            limit=orders[1],
+            total_limit=total_limit,
+        )
+
+    def _observe(self, report: Report) -> None:
+        sales, cost = report.conversions, report.cost
+        self._plan.observe(sum(sales.tolist()), sum(cost.tolist()))
+        if report.day > 1:  # No ads run on day 0.
+            seen, position = self._seen, report.position
+            seen[LATEST] = seen[IMPRESSIONS] = report.impressions
+            seen[CLICKS], seen[SALES], seen[COST] = report.clicks, sales, cost
+            seen[HIDDEN], seen[SLOT] = np.isnan(position), np.fmin(position, self._past_the_slots)
+            self._figures *= self._keep
+            self._figures += seen * self._learn
