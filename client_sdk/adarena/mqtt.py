@@ -1,0 +1,153 @@
+"""An MQTT connection that comes back by itself. Agents and the server use the same one."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import random
+import socket
+import ssl
+from collections.abc import Callable, Iterable
+from typing import Final
+
+import aiomqtt
+
+from adarena_protocol.address import Address
+from adarena_protocol.errors import UserError
+from adarena_protocol.frames import pack
+from adarena_protocol.messages import Message
+
+log = logging.getLogger("adarena")
+
+FIRST_PAUSE: Final = 0.1  # Seconds before connecting again. It doubles, with jitter.
+LONGEST_PAUSE: Final = 2.0
+KEEPALIVE: Final = 30
+_BAD_LOGIN: Final = (134, 135)  # CONNACK's reason codes, as paho numbers them.
+_UNTRUSTED: Final = "certificate verify failed"
+
+
+class Connection:
+    """Sends messages in frames, and hands over the frames that arrive.
+
+    Everything travels at QoS 0, and what is sent while the line is down is dropped: the protocol's
+    own hello recovers any loss, which no broker's acknowledgement rules out anyway.
+
+    Args:
+        topics: What to subscribe to.
+        on_frame: Called with the topic and the payload.
+        on_state: Called with True once subscribed, and with False when the line drops.
+        will: The topic and the message that tell the peer that this connection has ended.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        topics: Iterable[str],
+        on_frame: Callable[[str, bytes], None],
+        on_state: Callable[[bool], None],
+        *,
+        will: tuple[str, Message] | None = None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        self.up = False
+        self._address = address
+        self._topics = [(topic, 0) for topic in topics]
+        self._on_frame = on_frame
+        self._on_state = on_state
+        self._will = will and aiomqtt.Will(will[0], next(pack([will[1]])))
+        self._tls = tls or (_tls_context(address.pin) if address.scheme == "mqtts" else None)
+        self._outbox: dict[str, list[Message]] = {}
+        self._ready = asyncio.Event()
+
+    def send(self, topic: str, message: Message) -> None:
+        if self.up:
+            self._outbox.setdefault(topic, []).append(message)
+            self._ready.set()
+
+    async def run(self) -> None:
+        """Stay connected until cancelled. Raises UserError where trying again cannot help."""
+        pause = FIRST_PAUSE
+        while True:
+            try:
+                await self._converse()
+            except* aiomqtt.MqttError as errors:
+                self._raise_if_final(errors.exceptions[0])
+                if self.up or pause == FIRST_PAUSE:
+                    place, error = self._address.place, errors.exceptions[0]
+                    log.warning("No connection to %s (%s); trying again", place, error)
+            if self.up:
+                self.up, pause = False, FIRST_PAUSE
+                self._outbox.clear()
+                self._on_state(False)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _raise_if_final(self, error: BaseException) -> None:
+        place, name = self._address.place, self._address.name
+        if isinstance(error, aiomqtt.MqttCodeError) and error.rc in _BAD_LOGIN:
+            raise UserError(
+                f"{place} refused the login of {name}: the name or password is wrong, or was revoked"
+            ) from None
+        if _UNTRUSTED in str(error):  # aiomqtt keeps only the text of a TLS error.
+            raise UserError(f"{place} is not the server that the URL names: {error}") from None
+
+    async def _converse(self) -> None:
+        address = self._address
+        async with aiomqtt.Client(
+            address.host,
+            address.port,
+            username=address.name,
+            password=address.password,
+            identifier=address.name,
+            will=self._will,
+            keepalive=KEEPALIVE,
+            tls_context=self._tls,
+            tls_insecure=True if address.pin else None,  # A pin stands in for the host name.
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        ) as client:
+            await client.subscribe(self._topics)
+            self.up = True
+            self._on_state(True)
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._write(client))
+                    async for message in client.messages:
+                        self._on_frame(message.topic.value, message.payload)
+            except asyncio.CancelledError:
+                # Last words, and the will, which a broker drops on a clean disconnect.
+                with contextlib.suppress(aiomqtt.MqttError, TimeoutError):
+                    async with asyncio.timeout(1):
+                        await self._drain(client)
+                        if self._will:
+                            await client.publish(self._will.topic, self._will.payload)
+                raise
+
+    async def _write(self, client: aiomqtt.Client) -> None:
+        while await self._ready.wait():
+            self._ready.clear()
+            await self._drain(client)
+
+    async def _drain(self, client: aiomqtt.Client) -> None:
+        while self._outbox:
+            topic = next(iter(self._outbox))
+            for frame in pack(self._outbox.pop(topic)):
+                await client.publish(topic, frame, timeout=float("inf"))
+
+
+def _tls_context(pin: str | None) -> ssl.SSLContext:
+    """Trusts the pinned certificate alone, or else the system's authorities."""
+    if pin is None:
+        return ssl.create_default_context()
+
+    class Pinned(ssl.SSLSocket):
+        def do_handshake(self, block: bool = False) -> None:
+            super().do_handshake(block)
+            if hashlib.sha256(self.getpeercert(binary_form=True) or b"").hexdigest() != pin:
+                self.close()  # Before the password is sent.
+                raise ConnectionError(f"{_UNTRUSTED}: it does not match the pin")
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.sslsocket_class = Pinned
+    return context

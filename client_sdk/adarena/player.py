@@ -1,0 +1,106 @@
+"""One agent in one game: whatever its code does, out comes a bundle or the reason for none."""
+
+import asyncio
+import functools
+import threading
+import traceback
+from collections.abc import Awaitable, Mapping
+from inspect import isawaitable
+from typing import Any
+
+from pydantic import ValidationError
+
+from adarena.agent import Agent
+from adarena.bids import Bids
+from adarena.loading import Bidder
+from adarena.report import Report
+from adarena_protocol.frames import explain_bundle
+from adarena_protocol.messages import MAX_TEXT, Answer, Bundle, Failure, GameInfo
+
+
+class RefusedBids(ValueError):
+    """What `bid` returned is not a valid bundle."""
+
+
+class Player:
+    """Runs an agent's code, the same way in the referee's process and behind a connection.
+
+    With `catch=False`, the agent's exceptions and `RefusedBids` reach the caller instead.
+    """
+
+    def __init__(
+        self,
+        bidder: Bidder,
+        info: GameInfo,
+        params: Mapping[str, Any] | None = None,
+        *,
+        game: int = 0,
+        catch: bool = True,
+    ) -> None:
+        self._create = functools.partial(
+            bidder.cls.create, info, {**bidder.params, **(params or {})}
+        )
+        self._name = bidder.cls.__name__
+        self._game = game
+        self._caught = (Exception, SystemExit, asyncio.CancelledError) if catch else ()
+        self.agent: Agent | None = None
+
+    def answer(self, report: Report) -> Answer:
+        day = report.day
+        try:
+            if self.agent is None:
+                self.agent = self._create()
+            bids = self.agent.bid(report)
+            if not isinstance(bids, Bids):
+                bids = self._awaited(bids)
+            try:
+                return Bundle(game=self._game, day=day, **bids.fields())
+            except ValidationError as error:
+                raise RefusedBids(f"{self._name} gave {explain_bundle(error)}") from None
+        except self._caught as error:
+            return Failure(game=self._game, day=day, reason=_describe(error))
+
+    def finish(self, report: Report) -> str | None:
+        """Show the agent the final report. Returns the traceback, if it raises."""
+        try:
+            if self.agent is not None:
+                self.agent.finish(report)
+        except self._caught as error:
+            return _describe(error)
+        return None
+
+    def _awaited(self, result: object) -> Bids:
+        if isawaitable(result):
+            future = asyncio.run_coroutine_threadsafe(_outcome(result), _agents_loop())
+            try:
+                result, error = future.result()
+            finally:
+                future.cancel()
+            if error:
+                raise error
+        if not isinstance(result, Bids):
+            raise RefusedBids(f"{self._name}.bid returned {type(result).__name__}, not Bids")
+        return result
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, RefusedBids):
+        return str(error)
+    assert error.__traceback__ is not None
+    lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)
+    return "".join(lines).rstrip().encode(errors="replace").decode()[-MAX_TEXT:]
+
+
+async def _outcome(result: Awaitable[object]) -> tuple[object, SystemExit | None]:
+    try:
+        return await result, None
+    except SystemExit as error:  # Left alone, it would stop the loop.
+        return None, error
+
+
+@functools.cache
+def _agents_loop() -> asyncio.AbstractEventLoop:
+    """Where every `async def bid` runs, so that one which blocks holds up no connection."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="async bids", daemon=True).start()
+    return loop
