@@ -1,0 +1,277 @@
+"""The game's messages as TACT nodes, and back. Java reads children in the order written here."""
+
+import functools
+import math
+import struct
+from collections.abc import Mapping
+from typing import Any, Final
+
+from pydantic import ValidationError
+
+from adarena_protocol.classic.admin import PUBLISHER
+from adarena_protocol.classic.codec import ClassicError, Constant, Node
+from adarena_protocol.errors import explain
+from adarena_protocol.messages import MAX_BID, Bundle, DailyReport, GameInfo
+from adarena_protocol.queries import GENERIC, NOT_SHOWN, PRODUCTS, QUERIES, Query
+
+START: Final = ("startInfo", "RetailCatalog", "SlotInfo", "PublisherInfo", "AdvertiserInfo")
+STATUS: Final = "simulationStatus"
+DAY: Final = ("BankStatus", "SalesReport", "QueryReport", STATUS)
+
+_WIDTH: Final = len(QUERIES)
+_COUNTS, _AMOUNTS = struct.Struct(f"<{4 * _WIDTH}q"), struct.Struct(f"<{3 * _WIDTH}d")
+_MAX_SEATS: Final = 256
+_LONGEST_GAME: Final = (2**31 - 1) // 1000  # Seconds: Java holds milliseconds in 32 bits.
+_FOCUS: Final = tuple(f"focusEffect[FOCUS_LEVEL_{level}]" for level in ("ZERO", "ONE", "TWO"))
+
+# Where each field of GameInfo travels: the node, the attribute and its type.
+_FIELDS: Final[dict[str, tuple[str, str, type]]] = {
+    "promoted_slots": ("SlotInfo", "promotedSlots", int),
+    "slots": ("SlotInfo", "regularSlots", int),
+    "promotion_bonus": ("SlotInfo", "promotedSlotBonus", float),
+    "squashing": ("PublisherInfo", "squashingParameter", float),
+    "manufacturer": ("AdvertiserInfo", "manufacturerSpecialty", str),
+    "manufacturer_bonus": ("AdvertiserInfo", "manufacturerBonus", float),
+    "component": ("AdvertiserInfo", "componentSpecialty", str),
+    "component_bonus": ("AdvertiserInfo", "componentBonus", float),
+    "capacity": ("AdvertiserInfo", "distributionCapacity", int),
+    "capacity_discount": ("AdvertiserInfo", "distributionCapacityDiscounter", float),
+    "capacity_window": ("AdvertiserInfo", "distributionWindow", int),
+    "targeting_effect": ("AdvertiserInfo", "targetEffect", float),
+}
+# The fields that TACT has no place for. They ride on startInfo, where Java ignores them.
+_EXTRAS: Final = ("seed", "rules", "advertisers", "population")
+
+
+def _words(query: Query) -> dict[str, str]:
+    words = {"manufacturer": query.manufacturer, "component": query.component}
+    return {key: word for key, word in words.items() if word}
+
+
+_QUERY_NODES: Final = [Constant("Query", _words(query)) for query in QUERIES]
+_AD_NODES: Final = [
+    Constant("Ad", {}, [Node("Product", _words(ad))] if ad != GENERIC else ()) for ad in QUERIES
+]
+_BY_WORDS: Final = {(query.manufacturer, query.component): int(query) for query in QUERIES}
+
+
+def address_of(seat: int) -> str:
+    """Some agents have the names adv1 to adv8 built in."""
+    return f"adv{seat + 1}"
+
+
+@functools.cache
+def _address_node(seat: int) -> Node:
+    return Constant("AbstractStringEntryKeyNode", {"AbstractStringEntryKey": address_of(seat)})
+
+
+def _named(node: Node | None) -> int | None:
+    """The query that a `Query` or `Product` names, if it names one."""
+    return node and _BY_WORDS.get((node.attrs.get("manufacturer"), node.attrs.get("component")))
+
+
+def _ad(entry: Node) -> int | None:
+    if (ad := entry.child("Ad")) is None:
+        return None
+    if (product := ad.child("Product")) is None:
+        return GENERIC
+    # An ad for nothing that exists matches no user, just as an ad for half a product does.
+    return _named(product) or int(Query.LIONEER)
+
+
+def _entries(node: Node) -> dict[int, Node]:
+    """Each known query's first entry."""
+    named = ((_named(entry.child("Query")), entry) for entry in reversed(node.children))
+    return {query: entry for query, entry in named if query is not None}
+
+
+def write_start(game: int, info: GameInfo, now: int) -> list[Node]:
+    """The five messages that open a game, at `now` milliseconds since 1970.
+
+    The Java client abandons a game two days after its announced end, so days are announced as
+    long as it can count, although they last no longer than the answers take.
+    """
+    seconds = _LONGEST_GAME // (info.days + 2)
+    attrs: dict[str, dict[str, Any]] = {name: {} for name in START}
+    attrs["startInfo"] = {
+        "id": game % 2**31,
+        "startTime": now,
+        "length": seconds * info.days,
+        "secondsPerDay": seconds,
+        **{f"adarena.{field}": str(getattr(info, field)) for field in _EXTRAS},
+    }
+    for field, (name, key, kind) in _FIELDS.items():
+        attrs[name][key] = kind(getattr(info, field))
+    attrs["AdvertiserInfo"] |= {
+        "publisherId": PUBLISHER,
+        "advertiserId": address_of(info.seat),
+        **dict(zip(_FOCUS, info.conversion_rate, strict=True)),
+    }
+    catalog = [
+        Node("RetailCatalogEntry", {"salesProfit": info.sale_profit}, _AD_NODES[product].children)
+        for product in PRODUCTS
+    ]
+    return [Node(name, attrs[name], catalog if name == "RetailCatalog" else ()) for name in START]
+
+
+class Seating:
+    """Seats by address. The original server calls its own agents Dummy, Dummy-2 and so on, and
+    seats them last; here they fill the seats from the end as they are first seen."""
+
+    def __init__(self, advertisers: int) -> None:
+        if not 1 <= advertisers <= _MAX_SEATS:
+            raise ClassicError(f"a game of {advertisers} advertisers")
+        self.advertisers = advertisers
+        self._seats = {address_of(seat): seat for seat in range(advertisers)}
+
+    def seat(self, address: str) -> int:
+        if address not in self._seats:
+            seat = 2 * self.advertisers - len(self._seats) - 1
+            if seat < 0:
+                raise ClassicError(f"more than {self.advertisers} advertisers")
+            self._seats[address] = seat
+        return self._seats[address]
+
+
+def read_start(nodes: Mapping[str, Node]) -> tuple[GameInfo, Seating]:
+    """What the messages of `START` say. What the original never says is its standard value."""
+    start, advertiser = nodes["startInfo"], nodes["AdvertiserInfo"]
+    fields = {field: nodes[name].get(key, kind) for field, (name, key, kind) in _FIELDS.items()}
+    seating = Seating(start.get("adarena.advertisers", int, 8))
+    entry = nodes["RetailCatalog"].child("RetailCatalogEntry")
+    seconds = start.get("secondsPerDay", int)
+    if entry is None or seconds < 1:
+        raise ClassicError("a game with no products or no length of day")
+    seat = seating.seat(advertiser.get("advertiserId", str))
+    year = "tac2009" if fields["capacity_discount"] == 0.995 else "tac2010"
+    try:
+        info = GameInfo(
+            seat=seat,
+            seed=abs(start.get("adarena.seed", int, start.get("startTime", int) + seat)),
+            rules=start.get("adarena.rules", str, year),
+            days=start.get("length", int) // seconds,
+            advertisers=seating.advertisers,
+            population=start.get("adarena.population", int, 10_000),
+            sale_profit=entry.get("salesProfit", float),
+            conversion_rate=tuple(advertiser.get(key, float) for key in _FOCUS),
+            **fields,
+        )
+    except ValidationError as error:
+        raise ClassicError(explain(error)) from None
+    return info, seating
+
+
+def write_status(day: int, *, last: bool) -> Node:
+    ended = {"isSimulationEnded": 1} if last else {}
+    return Node(STATUS, {"date": day, "consumedMillis": 0, **ended})
+
+
+def write_report(report: DailyReport, seat: int) -> list[Node]:
+    """The three messages before a day's status. Only what happened has an entry."""
+    counts, amounts = _COUNTS.unpack(report.counts), _AMOUNTS.unpack(report.amounts)
+    ads = struct.unpack(f"{len(report.ads)}b", report.ads)
+    positions = struct.unpack(f"<{len(ads)}d", report.positions)
+    sales, searches = [], []
+    for query, key in enumerate(_QUERY_NODES):
+        impressions, promoted, clicks, conversions = counts[query::_WIDTH]
+        cost, revenue, position = amounts[query::_WIDTH]
+        if conversions:
+            sold = {"conversions": conversions, "revenue": revenue}
+            sales.append(Node("SalesReportEntry", sold, [key]))
+        column = zip(ads[query::_WIDTH], positions[query::_WIDTH], strict=True)
+        shown = [
+            Node("DisplayReportEntry", {"position": rank}, (_AD_NODES[ad], _address_node(rival)))
+            for rival, (ad, rank) in enumerate(column)
+            if ad != NOT_SHOWN
+        ]
+        if shown:
+            figures = {
+                "regularImpressions": impressions - promoted,
+                "promotedImpressions": promoted,
+                "clicks": clicks,
+                "positionSum": float(round(position * impressions)) if impressions else 0.0,
+                "cost": cost,
+            }
+            own = [_AD_NODES[ads[seat * _WIDTH + query]]] if impressions else []
+            display = Node("DisplayReport", {}, shown)
+            searches.append(Node("QueryReportEntry", figures, [*own, display, key]))
+    return [
+        Node("BankStatus", {"balance": report.balance}),
+        Node("SalesReport", {}, sales),
+        Node("QueryReport", {}, searches),
+    ]
+
+
+def read_report(nodes: Mapping[str, Node], game: int, seating: Seating) -> DailyReport:
+    """What the messages of `DAY` say."""
+    counts, amounts = [0] * (4 * _WIDTH), [0.0] * (2 * _WIDTH) + [math.nan] * _WIDTH
+    cells = seating.advertisers * _WIDTH
+    positions, ads = [math.nan] * cells, [NOT_SHOWN] * cells
+    for query, entry in _entries(nodes["SalesReport"]).items():
+        counts[3 * _WIDTH + query] = entry.get("conversions", int, 0)
+        amounts[_WIDTH + query] = entry.get("revenue", float, 0.0)
+    for query, entry in _entries(nodes["QueryReport"]).items():
+        promoted = counts[_WIDTH + query] = entry.get("promotedImpressions", int, 0)
+        impressions = counts[query] = promoted + entry.get("regularImpressions", int, 0)
+        counts[2 * _WIDTH + query] = entry.get("clicks", int, 0)
+        amounts[query] = entry.get("cost", float, 0.0)
+        if 0 < impressions < 2**63:
+            amounts[2 * _WIDTH + query] = entry.get("positionSum", float, 0.0) / impressions
+        for rival in (entry.child("DisplayReport") or Node("")).children:
+            if (ad := _ad(rival)) is not None:
+                address = rival.children[-1].get("AbstractStringEntryKey", str)
+                cell = seating.seat(address) * _WIDTH + query
+                ads[cell], positions[cell] = ad, rival.get("position", float, math.nan)
+    try:
+        return DailyReport(
+            game=game,
+            day=nodes[STATUS].get("date", int),
+            balance=nodes["BankStatus"].get("balance", float),
+            counts=_COUNTS.pack(*counts),
+            amounts=_AMOUNTS.pack(*amounts),
+            positions=struct.pack(f"<{cells}d", *positions),
+            ads=struct.pack(f"{cells}b", *ads),
+        )
+    except (ValidationError, struct.error):
+        raise ClassicError("a report's date or one of its counts is out of range") from None
+
+
+def write_bundle(bundle: Bundle) -> Node:
+    """NaN and an absent ad leave an order as it was."""
+    unchanged = [None] * _WIDTH
+    columns = (bundle.bid or unchanged, bundle.limit or unchanged, bundle.ad or unchanged)
+    entries = [
+        Node(
+            "BidEntry",
+            {"bid": _or_nan(bid), "dailyLimit": _or_nan(limit)},
+            [key] if ad is None else [_AD_NODES[ad], key],
+        )
+        for key, bid, limit, ad in zip(_QUERY_NODES, *columns, strict=True)
+    ]
+    return Node("BidBundle", {"campaignDailySpendLimit": _or_nan(bundle.total_limit)}, entries)
+
+
+def _or_nan(value: float | None) -> float:
+    return math.nan if value is None else float(value)
+
+
+def read_bundle(node: Node, earlier: Bundle | None = None) -> Bundle:
+    """A `BidBundle` as the original server takes it, on top of an `earlier` one still to count.
+
+    The result is valid by construction, except that its ads may be half-specified.
+    """
+    bid, limit, ad = (
+        list((earlier and getattr(earlier, column)) or [None] * _WIDTH)
+        for column in ("bid", "limit", "ad")
+    )
+    for query, entry in _entries(node).items():
+        if (amount := entry.get("bid", float, math.nan)) >= 0:
+            # An infinite bid is never below a limit, so it takes part in no auction.
+            bid[query] = 0.0 if math.isinf(amount) else min(amount, MAX_BID)
+        if (amount := entry.get("dailyLimit", float, math.nan)) >= 0:
+            limit[query] = amount
+        if (shown := _ad(entry)) is not None:
+            ad[query] = shown
+    total = node.get("campaignDailySpendLimit", float, math.nan)
+    total_limit = (earlier and earlier.total_limit) if math.isnan(total) else max(total, 0.0)
+    return Bundle.model_construct(bid=bid, ad=ad, limit=limit, total_limit=total_limit)
