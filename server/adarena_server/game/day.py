@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from adarena.report import Floats, Ints
+from adarena.report import Floats
 from adarena_server.game.auction import Page, Terms, run_auction
 
 

@@ -20,10 +20,10 @@ from adarena_protocol.queries import (
 )
 from adarena_server.game.rules import (
     MAX_ADVERTISERS,
-    Amount,
     Capacity,
     Chance,
     Effect,
+    Exponent,
     Rules,
     SlotCount,
     Strict,
@@ -44,7 +44,7 @@ class Advertiser(Strict):
 class Market(Strict):
     """The hidden and the public draws of one game. Reserves are scores, by focus level."""
 
-    squashing: Amount  # Under a weight table, the exponent that comes nearest to it.
+    squashing: Exponent  # Under a weight table, the exponent that comes nearest to it.
     promoted_slots: SlotCount
     regular_reserve: tuple[Score, Score, Score]
     promoted_reserve: tuple[Score, Score, Score]
@@ -57,11 +57,16 @@ class Market(Strict):
         return np.array([advertiser.advertiser_effect for advertiser in self.advertisers])
 
 
+def weigh(rules: Rules, effects: NDArray[np.float64], squashing: float) -> NDArray[np.float64]:
+    """The ranking weights of these advertiser effects: by the rules' table, if they have one."""
+    if rules.weights:
+        return np.asarray(np.interp(effects, *np.transpose(rules.weights)))
+    return effects**squashing
+
+
 def ranking_weights(rules: Rules, market: Market) -> NDArray[np.float64]:
     """[advertiser, query]: what a bid is multiplied by to give its score."""
-    if rules.weights:
-        return np.asarray(np.interp(market.effects, *np.transpose(rules.weights)))
-    return market.effects**market.squashing
+    return weigh(rules, market.effects, market.squashing)
 
 
 def _stream(seed: int, *labels: str | int) -> Random:
@@ -87,7 +92,7 @@ def _squashing(rules: Rules, fraction: float) -> float:
     if rules.squashing:
         return _between(*rules.squashing, fraction ** (1 / rules.squashing_power))
     effects = np.geomspace(np.min(rules.advertiser_effect), np.max(rules.advertiser_effect), 50)
-    weights = np.interp(effects, *np.transpose(rules.weights or ()))
+    weights = weigh(rules, effects, 0)
     if weights[0] == weights[-1]:
         return 0.0
     return min(round(float(np.polyfit(np.log(effects), np.log(weights), 1)[0]), 6), 10.0)

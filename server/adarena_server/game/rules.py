@@ -18,6 +18,7 @@ from pydantic import (
     PlainSerializer,
     StrictBool,
     ValidationError,
+    WrapSerializer,
     model_validator,
 )
 
@@ -35,7 +36,7 @@ Chance = Annotated[float, Field(strict=True, ge=0, le=1)]
 Effect = Annotated[float, Field(strict=True, ge=0.001, le=1)]
 Amount = Annotated[float, Field(strict=True, ge=0, le=1000)]
 Weight = Annotated[float, Field(strict=True, ge=1e-30, le=1e30)]
-Exponent = Annotated[float, Field(strict=True, ge=0, le=10)]
+Exponent = Annotated[float, Field(strict=True, ge=-10, le=10)]
 Capacity = Annotated[int, Field(strict=True, ge=0, le=10_000_000)]
 SlotCount = Annotated[int, Field(strict=True, ge=0, le=MAX_SLOTS)]
 
@@ -87,7 +88,7 @@ Span = Annotated[
 ByLevel = Annotated[
     tuple[T, ...],
     BeforeValidator(_as_levels),
-    PlainSerializer(lambda values: values[0] if len(values) == 1 else values),
+    WrapSerializer(lambda values, dump: dump(values)[0] if len(values) == 1 else dump(values)),
 ]
 Transitions = dict[State, Annotated[dict[State, Chance], AfterValidator(_whole)]]
 WeightTable = Annotated[
