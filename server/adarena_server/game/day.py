@@ -1,137 +1,161 @@
-"""A day of the game, search by search."""
+"""A day from morning to night: the one way in to the compiled engine."""
 
-from typing import NamedTuple
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
-from adarena.report import Floats
-from adarena_server.game.auction import Page, Terms, run_auction
+from adarena import arithmetic
+from adarena.report import (
+    CLICKS,
+    CONVERSIONS,
+    COST,
+    IMPRESSIONS,
+    POSITION,
+    PROMOTED_IMPRESSIONS,
+    REVENUE,
+    Floats,
+)
+from adarena_server.game.compiled import kernel
+from adarena_server.game.history import History
+from adarena_server.game.limits import set_ceilings, takes_part
+from adarena_server.game.pages import close_page, draw_precedence, open_page, sample_positions
+from adarena_server.game.sales import set_sold
+from adarena_server.game.searches import run_searches
+from adarena_server.game.users import Deck, choose_queries, fill_deck, move_users
+from adarena_server.game.world import PRODUCT_COUNT, QUERY_COUNT, STATE_COUNT, UNSEEN, World
 
-
-class Tables(NamedTuple):
-    weight: Floats
-    click: Floats  # [seat, query, generic/hit/miss, promoted]
-    regular: Floats
-    promoted: Floats
-    continuation: Floats
-    rate: Floats
-    boost: Floats
-    profit: Floats
-    capacity: Floats
-    moves: Floats
-    promoted_slots: int
-    slots: int
-    window: int
-    discount: float
-    samples: int
-    informational_buy: bool
-
-
-@njit(cache=True)
-def move(users, bought, bursts, moves, rng):
-    for p in range(9):
-        after = np.zeros(6, np.int64)
-        for s in range(6):
-            left, mass = users[p, s] - bought[p, s], 1.0
-            after[5] += bought[p, s]
-            for to in range(6):
-                chance = moves[int(bursts[p]), s, to]
-                n = left if chance >= mass - 1e-9 else rng.binomial(left, chance / mass)
-                after[to] += n
-                left -= n
-                mass -= chance
-        users[p] = after
+# Where a seat's row of changes to its standing orders holds what. NaN changes nothing.
+BID, AD, LIMIT, TOTAL_LIMIT = range(0, 4 * QUERY_COUNT, QUERY_COUNT)
 
 
-@njit(cache=True)
-def play_day(t, h, users, day, rng):
-    seats = len(t.capacity)
-    h.users[day] = users
-    order = np.empty(users[:, 1:5].sum(), np.int64)
-    n = 0
-    for p in range(9):
-        for s in range(1, 5):
-            for _ in range(users[p, s]):
-                j = int(rng.random() * (n + 1))
-                order[n] = order[j]
-                order[j] = p * 8 + s
-                n += 1
-    sold = t.capacity * max(t.window - 1 - day, 0) / t.window
-    for a in range(seats):
-        sold[a] += h.counts[max(day - t.window + 1, 0) : day, a, 3].sum()
-    counts, amounts = h.counts[day], h.amounts[day]
-    bid, limit, total = h.bid[day], h.limit[day], h.total_limit[day]
-    spent, bought = np.zeros(seats), np.zeros((9, 6), np.int64)
-    deal = np.arange(seats)
-    for a in range(seats):
-        j = int(rng.random() * (a + 1))
-        deal[a], deal[j] = deal[j], deal[a]
-    who, price = np.zeros((16, t.slots + 1), np.int64), np.zeros((16, t.slots))
-    shown, promoted = np.full(16, -1), np.zeros(16, np.int64)
-    bids, weights, top = np.zeros(seats), np.zeros(seats), np.zeros(seats)
-    for a in range(seats):
-        top[a] = bid[a].max()
-    slot_sum, seen = np.zeros((seats, 16)), np.zeros(16, np.int64)
-    sample = np.zeros((16, t.samples, seats))
-    for user in order:
-        p, s = user >> 3, user & 7
-        level = s - 2 if s > 1 else int(rng.random() * 3)
-        q = 0 if level == 0 else 7 + p if level == 2 else 1 + p // 3
-        if level == 1 and rng.random() < 0.5:
-            q = 4 + p % 3
-        h.searches[day, q] += 1
-        if shown[q] < 0:
-            for i in range(seats):
-                a = deal[i]
-                fits = bid[a, q] < min(limit[a, q] - amounts[a, 0, q], total[a] - spent[a])
-                bids[i], weights[i] = bid[a, q] * fits, t.weight[a, q]
-            terms = Terms(t.regular[q], t.promoted[q], t.promoted_slots)
-            shown[q], promoted[q] = run_auction(bids, weights, terms, Page(who[q], price[q]))
-        ads = shown[q]
-        if ads == 0:
-            continue
-        keep = seen[q] if seen[q] < t.samples else int(rng.random() * (seen[q] + 1))
-        seen[q] += 1
-        if keep < t.samples:
-            sample[q, keep] = 0
-        for slot in range(ads):
-            a = deal[who[q, slot]]
-            counts[a, 0, q] += 1
-            counts[a, 1, q] += slot < promoted[q]
-            slot_sum[a, q] += slot + 1
-            if keep < t.samples:
-                sample[q, keep, a] = slot + 1
-        for slot in range(ads):
-            a = deal[who[q, slot]]
-            ad = h.ad[day, a, q]
-            fit = 0 if ad == 0 else 1 if ad == 7 + p else 2
-            if rng.random() < t.click[a, q, fit, int(slot < promoted[q])]:
-                counts[a, 2, q] += 1
-                amounts[a, 0, q] += price[q, slot]
-                spent[a] += price[q, slot]
-                if bid[a, q] >= limit[a, q] - amounts[a, 0, q]:
-                    shown[q] = -1
-                if top[a] >= total[a] - spent[a]:
-                    shown[:] = -1
-                if s > 1 or t.informational_buy:
-                    x = t.rate[q] * t.discount ** max(sold[a] - t.capacity[a], 0.0)
-                    if rng.random() < x * t.boost[a, p] / (x * t.boost[a, p] + 1 - x):
-                        sold[a] += 1
-                        bought[p, s] += 1
-                        counts[a, 3, q] += 1
-                        amounts[a, 1, q] += t.profit[a, p]
-                        break
-            if rng.random() >= t.continuation[q]:
-                break
-    for a in range(seats):
-        for q in range(16):
-            if counts[a, 0, q]:
-                amounts[a, 2, q] = slot_sum[a, q] / counts[a, 0, q]
-                h.ads[day, a, q] = h.ad[day, a, q]
-                hits = np.count_nonzero(sample[q, :, a])
-                if t.samples == 0:
-                    h.positions[day, a, q] = amounts[a, 2, q]
-                elif hits:
-                    h.positions[day, a, q] = sample[q, :, a].sum() / hits
-    move(users, bought, h.bursts[day], t.moves, rng)
+@kernel
+def _load_orders(world: World, history: History, day: int) -> None:
+    for seat in range(world.advertisers):
+        world.seats[seat].total_limit = history.total_limit[day, seat]
+        for query in range(QUERY_COUNT):
+            offer = world.offers[seat, query]
+            offer.impressions = offer.promoted_impressions = offer.position_sum = 0
+            offer.clicks = offer.conversions = offer.samples = offer.sampled_position_sum = 0
+            offer.cost = offer.revenue = 0.0
+            offer.slot = UNSEEN
+            offer.bid = history.bid[day, seat, query]
+            offer.ad = history.ad[day, seat, query]
+            offer.limit = history.limit[day, seat, query]
+            if not takes_part(offer, world.seats[seat].total_limit):
+                offer.bid = 0.0
+
+
+@kernel
+def _count_recent_sales(world: World, history: History, day: int) -> None:
+    first = day - world.capacity_window + 1
+    for seat in range(world.advertisers):
+        sold = 0
+        for earlier in range(max(first, 0), day):
+            for query in range(QUERY_COUNT):
+                sold += history.counts[earlier, seat, CONVERSIONS, query]
+        before_the_game = max(-first, 0) * world.seats[seat].capacity / world.capacity_window
+        set_sold(world, world.seats[seat], sold + before_the_game)
+
+
+@kernel
+def _trade(world: World, deck: Deck) -> None:
+    choose_queries(world)
+    draw_precedence(world)
+    for query in range(QUERY_COUNT):
+        open_page(world, query)
+    for seat in range(world.advertisers):
+        set_ceilings(world, seat, world.seats[seat].total_limit)
+    run_searches(world, deck, fill_deck(world, deck))
+    for query in range(QUERY_COUNT):
+        close_page(world, query)
+        sample_positions(world, query)
+
+
+@kernel
+def _record_results(world: World, history: History, day: int, balances: Floats) -> None:
+    for seat in range(world.advertisers):
+        for query in range(QUERY_COUNT):
+            offer = world.offers[seat, query]
+            if offer.impressions == 0:
+                continue
+            position = offer.position_sum / offer.impressions
+            history.counts[day, seat, IMPRESSIONS, query] = offer.impressions
+            history.counts[day, seat, PROMOTED_IMPRESSIONS, query] = offer.promoted_impressions
+            history.counts[day, seat, CLICKS, query] = offer.clicks
+            history.counts[day, seat, CONVERSIONS, query] = offer.conversions
+            history.amounts[day, seat, COST, query] = offer.cost
+            history.amounts[day, seat, REVENUE, query] = offer.revenue
+            history.amounts[day, seat, POSITION, query] = position
+            history.ads[day, seat, query] = offer.ad
+            if world.position_samples == 0:
+                history.positions[day, seat, query] = position
+            elif offer.samples:
+                history.positions[day, seat, query] = offer.sampled_position_sum / offer.samples
+            balances[seat] += offer.revenue - offer.cost
+
+
+@kernel
+def _record_users(world: World, history: History, day: int) -> None:
+    for product in range(PRODUCT_COUNT):
+        for state in range(STATE_COUNT):
+            history.users[day, product, state] = world.users[product, state]
+    for query in range(QUERY_COUNT):
+        history.searches[day, query] = world.pages[query].searches
+
+
+@kernel
+def _changed(old: float, new: float) -> float:
+    return old if np.isnan(new) else new
+
+
+@kernel
+def _place_orders(history: History, day: int, changes: Floats) -> None:
+    """Tomorrow's standing orders are today's, with the changes."""
+    bid, ad, limit, total = history.bid, history.ad, history.limit, history.total_limit
+    for seat in range(len(changes)):
+        total[day + 1, seat] = _changed(total[day, seat], changes[seat, TOTAL_LIMIT])
+        for query in range(QUERY_COUNT):
+            today, tomorrow = (day, seat, query), (day + 1, seat, query)
+            bid[tomorrow] = _changed(bid[today], changes[seat, BID + query])
+            ad[tomorrow] = _changed(float(ad[today]), changes[seat, AD + query])
+            limit[tomorrow] = _changed(limit[today], changes[seat, LIMIT + query])
+
+
+def _compile(sources: bytes) -> Callable[..., None]:
+    """Numba's cache watches only this file, but is also keyed by what a function closes over."""
+
+    @njit(cache=True)
+    def play_days(
+        holder: World,
+        deck: Deck,
+        warm_up: NDArray[np.bool_],
+        history: History,
+        balances: Floats,
+        changes: Floats,
+        first: int,
+        end: int,
+    ) -> None:
+        """Play from day `first` to before `end`. The changes apply from the day after `first`."""
+        sources  # noqa: B018
+        world = holder[0]
+        for night in range(len(warm_up) if first == 0 else 0):
+            move_users(world, warm_up[night])
+        for day in range(first, end):
+            _load_orders(world, history, day)
+            _count_recent_sales(world, history, day)
+            _trade(world, deck)
+            _record_results(world, history, day, balances)
+            _record_users(world, history, day)
+            move_users(world, history.bursts[day])
+            if day + 1 < len(history.bid):
+                _place_orders(history, day, changes)
+
+    return play_days
+
+
+_SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(arithmetic.__file__)]
+play_days = _compile(hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).digest())

@@ -1,22 +1,49 @@
 """One game, a day at a time."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from adarena.arithmetic import boost_by_product, odds, profit_by_product
-from adarena.report import COST, REVENUE, Report
+from adarena.report import Report
 from adarena_protocol.messages import Bundle, GameInfo
-from adarena_protocol.queries import LEVELS
-from adarena_server.game.day import Tables, move, play_day
+from adarena_protocol.queries import PRODUCTS, QUERIES
+from adarena_server.game.day import play_days
 from adarena_server.game.history import History
-from adarena_server.game.market import Market, draw_bursts, draw_market, ranking_weights
-from adarena_server.game.rules import STATES, Rules
+from adarena_server.game.market import Market, draw_bursts, draw_market
+from adarena_server.game.rules import Rules
+from adarena_server.game.world import new_world
 from adarena_server.seeds import derive_seed
+
+_UNCHANGED = [math.nan] * len(QUERIES)
+_NO_BUNDLE = [*_UNCHANGED * 3, math.nan]
+
+
+def _changes(bundles: Sequence[Bundle | None]) -> np.ndarray:
+    """A row for each bundle, as `play_days` reads it. NumPy turns None into NaN."""
+    values: list[float | None] = []
+    for bundle in bundles:
+        if bundle is None:
+            values += _NO_BUNDLE
+        else:
+            values += bundle.bid or _UNCHANGED
+            values += bundle.ad or _UNCHANGED
+            values += bundle.limit or _UNCHANGED
+            values.append(bundle.total_limit)
+    return np.fromiter(values, np.float64, len(values)).reshape(len(bundles), len(_NO_BUNDLE))
 
 
 class Game:
-    """The same rules, seed and bundles give the same game."""
+    """The same rules, seed and bundles give the same game.
+
+    >>> game = Game(Rules(days=3, advertisers=1), seed=7)
+    >>> while not game.over:
+    ...     [report] = game.step([Bundle(bid=[2.0] * 16)])
+    >>> report.day, bool(report.balance == game.balances[0])
+    (3, True)
+
+    `capacities`, by seat, replace the drawn ones; `market` replaces all the per-game draws.
+    """
 
     def __init__(
         self,
@@ -25,41 +52,24 @@ class Game:
         capacities: Sequence[int] | None = None,
         market: Market | None = None,
     ) -> None:
-        self.rules, self.seed, self.day = rules, seed, 0
-        self.market = market = market or draw_market(rules, seed, capacities)
-        self.history = History.empty(rules.days, rules.advertisers)
+        self.rules = rules
+        self.seed = seed
+        self.market = market or draw_market(rules, seed, capacities)
+        if len(self.market.advertisers) != rules.advertisers:
+            raise ValueError(
+                f"the rules have {rules.advertisers} advertisers, "
+                f"but the market has {len(self.market.advertisers)}"
+            )
+        self.day = 0
         self.balances = np.zeros(rules.advertisers)
-        infos = [self.info(seat) for seat in range(rules.advertisers)]
-        t = 1 + rules.targeting_effect
-        tables = (rules.transitions, rules.transitions | rules.burst_transitions)
-        self._tables = Tables(
-            ranking_weights(rules, market),
-            odds(
-                market.effects[:, :, None, None],
-                np.outer([1, t, 1 / t], [1, 1 + rules.promotion_bonus]),
-            ),
-            np.take(market.regular_reserve, LEVELS),
-            np.take(market.promoted_reserve, LEVELS),
-            np.array(market.continuation),
-            np.take(rules.conversion_rate, LEVELS),
-            np.array([boost_by_product(info) for info in infos]),
-            np.array([profit_by_product(info) for info in infos]),
-            np.array([float(info.capacity) for info in infos]),
-            np.array([[[t[a].get(b, 0.0) for b in STATES] for a in STATES] for t in tables]),
-            market.promoted_slots,
-            rules.slots,
-            rules.capacity_window,
-            rules.capacity_discount,
-            rules.position_samples,
-            rules.informational_users_buy,
-        )
-        self._random = np.random.default_rng(derive_seed(seed, "users"))
-        self._users = np.zeros((9, 6), np.int64)
-        self._users[:, 0] = rules.population
+        self.history = History.empty(rules.days, rules.advertisers)
+
         bursts = draw_bursts(rules, seed)
+        self._warm_up = bursts[: rules.warm_up_days]
         self.history.bursts[:] = bursts[rules.warm_up_days :]
-        for burst in bursts[: rules.warm_up_days]:
-            move(self._users, 0 * self._users, burst, self._tables.moves, self._random)
+        self._infos = [self._tell(seat) for seat in range(rules.advertisers)]
+        self._world = new_world(rules, self.market, self._infos, derive_seed(seed, "users"))
+        self._deck = np.empty(rules.population * len(PRODUCTS), np.uint8)
 
     @property
     def over(self) -> bool:
@@ -67,6 +77,54 @@ class Game:
 
     def info(self, seat: int) -> GameInfo:
         """All that the advertiser in this seat is told."""
+        return self._infos[seat]
+
+    def reports(self) -> list[Report]:
+        """This morning's reports, by seat. Each owns its arrays."""
+        # Before the first day is played, its row of the history is the empty report.
+        history, day = self.history, max(self.day - 1, 0)
+        counts, amounts = history.counts[day], history.amounts[day]
+        positions, ads = history.positions[day], history.ads[day]
+        return [
+            Report(
+                self.day,
+                balance,
+                counts[seat].copy(),
+                amounts[seat].copy(),
+                positions.copy(),
+                ads.copy(),
+            )
+            for seat, balance in enumerate(self.balances.tolist())
+        ]
+
+    def step(self, bundles: Sequence[Bundle | None]) -> list[Report]:
+        """Play today under the standing orders, apply the bundles, and return the next reports."""
+        return self._play(bundles, self.day + 1)
+
+    def finish(self, bundles: Sequence[Bundle | None]) -> list[Report]:
+        """The same as a step with these bundles, and then steps with none until the game ends."""
+        return self._play(bundles, self.rules.days)
+
+    def _play(self, bundles: Sequence[Bundle | None], end: int) -> list[Report]:
+        if self.over:
+            raise ValueError("the game is over")
+        if len(bundles) != self.rules.advertisers:
+            raise ValueError(f"{len(bundles)} bundles for {self.rules.advertisers} seats")
+        self.balances = self.balances.copy()  # A caller may have kept yesterday's.
+        play_days(
+            self._world,
+            self._deck,
+            self._warm_up,
+            self.history,
+            self.balances,
+            _changes(bundles),
+            self.day,
+            end,
+        )
+        self.day = end
+        return self.reports()
+
+    def _tell(self, seat: int) -> GameInfo:
         rules, advertiser = self.rules, self.market.advertisers[seat]
         return GameInfo(
             seat=seat,
@@ -90,43 +148,3 @@ class Game:
             capacity_discount=rules.capacity_discount,
             conversion_rate=rules.conversion_rate,
         )
-
-    def reports(self) -> list[Report]:
-        """This morning's reports, by seat. Each owns its arrays."""
-        # Before the first day is played, its row of the history is the empty report.
-        history, day = self.history, max(self.day - 1, 0)
-        counts, amounts = history.counts[day], history.amounts[day]
-        positions, ads = history.positions[day], history.ads[day]
-        return [
-            Report(
-                self.day,
-                balance,
-                counts[seat].copy(),
-                amounts[seat].copy(),
-                positions.copy(),
-                ads.copy(),
-            )
-            for seat, balance in enumerate(self.balances.tolist())
-        ]
-
-    def step(self, bundles: Sequence[Bundle | None]) -> list[Report]:
-        """Play today under the standing orders, apply the bundles, and return the next reports."""
-        history, day = self.history, self.day
-        if self.over:
-            raise ValueError("the game is over")
-        play_day(self._tables, history, self._users, day, self._random)
-        amounts = history.amounts[day]
-        self.balances = self.balances + (amounts[:, REVENUE] - amounts[:, COST]).sum(axis=1)
-        self.day += 1
-        if not self.over:
-            for name in ("bid", "ad", "limit", "total_limit"):
-                orders = getattr(history, name)
-                orders[day + 1] = orders[day]
-                for seat, bundle in enumerate(bundles):
-                    value = getattr(bundle, name, None)
-                    if isinstance(value, list):
-                        old = orders[day, seat].tolist()
-                        value = [o if v is None else v for o, v in zip(old, value, strict=True)]
-                    if value is not None:
-                        orders[day + 1, seat] = value
-        return self.reports()

@@ -1,0 +1,45 @@
+"""The chances of a click and of a sale, and the capacity that lowers the latter."""
+
+from adarena import arithmetic
+from adarena_protocol.queries import GENERIC, PRODUCTS
+from adarena_server.game.compiled import inlined
+from adarena_server.game.world import OFF_TARGET, ON_TARGET, UNTARGETED, Record, World
+
+_FIRST_PRODUCT_AD = int(PRODUCTS[0])
+_odds = inlined(arithmetic.odds)
+_capacity_factor = inlined(arithmetic.capacity_factor)
+
+
+@inlined
+def click_chance(offer: Record, kind: Record) -> float:
+    """The chance that this user clicks on this ad, having read it."""
+    targeting = ON_TARGET if offer.ad == _FIRST_PRODUCT_AD + kind.product else OFF_TARGET
+    return float(
+        offer.click_chance[offer.promoted, UNTARGETED if offer.ad == GENERIC else targeting]
+    )
+
+
+@inlined
+def sale_chance(seat: Record, page: Record, kind: Record) -> float:
+    """The chance that this user buys, having clicked. It never rises during a day."""
+    rate: float = page.conversion_rate * seat.capacity_factor * kind.may_buy
+    return _odds(rate, seat.boost[kind.product])
+
+
+@inlined
+def set_sold(world: World, seat: Record, sold: float) -> None:
+    seat.sold = sold
+    seat.capacity_factor = _capacity_factor(sold, seat.capacity, world.capacity_discount)
+
+
+@inlined
+def sell(world: World, seat: Record, offer: Record, kind: Record) -> None:
+    offer.conversions += 1
+    offer.revenue += seat.profit[kind.product]
+    world.buyers[kind.product, kind.state] += 1
+    if seat.capacity - 1 < seat.sold < seat.capacity:
+        # The days before the first count a fraction of a sale, so this one is only partly over.
+        set_sold(world, seat, seat.sold + 1)
+    else:
+        seat.capacity_factor *= world.capacity_discount if seat.sold >= seat.capacity else 1.0
+        seat.sold += 1
