@@ -1,7 +1,8 @@
 """The envelope of every TACT message, and the messages that are not about a game."""
 
+from collections.abc import Mapping
 from enum import IntEnum
-from typing import Final, NamedTuple, Self
+from typing import Any, Final, NamedTuple, Self
 
 from adarena_protocol.classic.codec import ClassicError, Node
 
@@ -12,7 +13,11 @@ PUBLISHER: Final = "publisher"
 CLIENT_VERSION: Final = "0.9.6"
 SERVER_VERSION: Final = "0.8.19"  # Told 0.9 or more, the Java client never asks to join.
 
-PING: Final = Node("ping", {"flags": 2})
+# The titles of the alerts after which a client should not connect again.
+GOODBYE: Final = "Goodbye"
+DISPLACED: Final = "Multiple Connections"
+
+_PING: Final = 2
 PONG: Final = Node("ping", {"flags": 1})
 
 
@@ -44,15 +49,15 @@ class Request(IntEnum):
 class Refusal(IntEnum):
     NOT_SUPPORTED = 1
     NOT_AUTHENTICATED = 2
-    NO_GAME_CREATED = 3
 
 
-def admin(request: int, params: dict[str, str | int] | None = None) -> Node:
-    return Node("adminContent", {"type": int(request)}, [Node("params", params)] if params else ())
+def request(kind: int, params: Mapping[str, Any] | None = None) -> Node:
+    """A request, or the reply that grants it."""
+    return Node("adminContent", {"type": int(kind)}, [Node("params", params)] if params else ())
 
 
-def refusal(request: int, error: Refusal, reason: str) -> Node:
-    return Node("adminContent", {"type": int(request), "error": int(error), "reason": reason})
+def refusal(kind: int, error: Refusal, reason: str) -> Node:
+    return Node("adminContent", {"type": int(kind), "error": int(error), "reason": reason})
 
 
 def params_of(content: Node) -> Node:
@@ -62,3 +67,7 @@ def params_of(content: Node) -> Node:
 def alert(title: str, text: str) -> Node:
     """Something for the client to write in its log."""
     return Node("alert", {"title": title, "message": text})
+
+
+def is_ping(content: Node) -> bool:
+    return content.name == "ping" and content.attrs.get("flags") == _PING

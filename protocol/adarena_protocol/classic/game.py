@@ -11,16 +11,26 @@ from pydantic import ValidationError
 from adarena_protocol.classic.admin import PUBLISHER
 from adarena_protocol.classic.codec import ClassicError, Constant, Node
 from adarena_protocol.errors import explain
-from adarena_protocol.messages import MAX_BID, Bundle, DailyReport, GameInfo
+from adarena_protocol.messages import (
+    MAX_BID,
+    MAX_TEXT,
+    Answer,
+    Bundle,
+    DailyReport,
+    Failure,
+    GameInfo,
+)
 from adarena_protocol.queries import GENERIC, NOT_SHOWN, PRODUCTS, QUERIES, Query
 
 START: Final = ("startInfo", "RetailCatalog", "SlotInfo", "PublisherInfo", "AdvertiserInfo")
 STATUS: Final = "simulationStatus"
 DAY: Final = ("BankStatus", "SalesReport", "QueryReport", STATUS)
+NO_CHANGE: Final = Bundle.model_construct()
 
 _WIDTH: Final = len(QUERIES)
 _COUNTS, _AMOUNTS = struct.Struct(f"<{4 * _WIDTH}q"), struct.Struct(f"<{3 * _WIDTH}d")
 _MAX_SEATS: Final = 256
+_MAX_DAYS: Final = 10_000
 _LONGEST_GAME: Final = (2**31 - 1) // 1000  # Seconds: Java holds milliseconds in 32 bits.
 _FOCUS: Final = tuple(f"focusEffect[FOCUS_LEVEL_{level}]" for level in ("ZERO", "ONE", "TWO"))
 
@@ -41,6 +51,7 @@ _FIELDS: Final[dict[str, tuple[str, str, type]]] = {
 }
 # The fields that TACT has no place for. They ride on startInfo, where Java ignores them.
 _EXTRAS: Final = ("seed", "rules", "advertisers", "population")
+_FAILURE: Final = "adarena.failure"
 
 
 def _words(query: Query) -> dict[str, str]:
@@ -139,9 +150,9 @@ def read_start(nodes: Mapping[str, Node]) -> tuple[GameInfo, Seating]:
     fields = {field: nodes[name].get(key, kind) for field, (name, key, kind) in _FIELDS.items()}
     seating = Seating(start.get("adarena.advertisers", int, 8))
     entry = nodes["RetailCatalog"].child("RetailCatalogEntry")
-    seconds = start.get("secondsPerDay", int)
-    if entry is None or seconds < 1:
-        raise ClassicError("a game with no products or no length of day")
+    days = start.get("length", int) // max(start.get("secondsPerDay", int), 1)
+    if entry is None or not 1 <= days <= _MAX_DAYS:
+        raise ClassicError(f"a game must have products, and 1 to {_MAX_DAYS} days")
     seat = seating.seat(advertiser.get("advertiserId", str))
     year = "tac2009" if fields["capacity_discount"] == 0.995 else "tac2010"
     try:
@@ -149,7 +160,7 @@ def read_start(nodes: Mapping[str, Node]) -> tuple[GameInfo, Seating]:
             seat=seat,
             seed=abs(start.get("adarena.seed", int, start.get("startTime", int) + seat)),
             rules=start.get("adarena.rules", str, year),
-            days=start.get("length", int) // seconds,
+            days=days,
             advertisers=seating.advertisers,
             population=start.get("adarena.population", int, 10_000),
             sale_profit=entry.get("salesProfit", float),
@@ -203,7 +214,8 @@ def write_report(report: DailyReport, seat: int) -> list[Node]:
 
 
 def read_report(nodes: Mapping[str, Node], game: int, seating: Seating) -> DailyReport:
-    """What the messages of `DAY` say."""
+    """What the messages of `DAY` say. One that is missing, as after a login, reports nothing."""
+    nodes = {name: nodes.get(name, Node(name)) for name in DAY}
     counts, amounts = [0] * (4 * _WIDTH), [0.0] * (2 * _WIDTH) + [math.nan] * _WIDTH
     cells = seating.advertisers * _WIDTH
     positions, ads = [math.nan] * cells, [NOT_SHOWN] * cells
@@ -226,7 +238,7 @@ def read_report(nodes: Mapping[str, Node], game: int, seating: Seating) -> Daily
         return DailyReport(
             game=game,
             day=nodes[STATUS].get("date", int),
-            balance=nodes["BankStatus"].get("balance", float),
+            balance=nodes["BankStatus"].get("balance", float, 0.0),
             counts=_COUNTS.pack(*counts),
             amounts=_AMOUNTS.pack(*amounts),
             positions=struct.pack(f"<{cells}d", *positions),
@@ -236,34 +248,40 @@ def read_report(nodes: Mapping[str, Node], game: int, seating: Seating) -> Daily
         raise ClassicError("a report's date or one of its counts is out of range") from None
 
 
-def write_bundle(bundle: Bundle) -> Node:
-    """NaN and an absent ad leave an order as it was."""
-    unchanged = [None] * _WIDTH
-    columns = (bundle.bid or unchanged, bundle.limit or unchanged, bundle.ad or unchanged)
+def _columns(bundle: Bundle) -> list[list[Any]]:
+    return [list(column or [None] * _WIDTH) for column in (bundle.bid, bundle.limit, bundle.ad)]
+
+
+def write_bundle(answer: Answer) -> Node:
+    """NaN and an absent ad leave an order as it was. A failure is a bundle that changes nothing."""
+    if isinstance(answer, Failure):
+        return Node("BidBundle", {_FAILURE: answer.reason})
     entries = [
         Node(
             "BidEntry",
             {"bid": _or_nan(bid), "dailyLimit": _or_nan(limit)},
             [key] if ad is None else [_AD_NODES[ad], key],
         )
-        for key, bid, limit, ad in zip(_QUERY_NODES, *columns, strict=True)
+        for key, bid, limit, ad in zip(_QUERY_NODES, *_columns(answer), strict=True)
     ]
-    return Node("BidBundle", {"campaignDailySpendLimit": _or_nan(bundle.total_limit)}, entries)
+    return Node("BidBundle", {"campaignDailySpendLimit": _or_nan(answer.total_limit)}, entries)
 
 
 def _or_nan(value: float | None) -> float:
     return math.nan if value is None else float(value)
 
 
-def read_bundle(node: Node, earlier: Bundle | None = None) -> Bundle:
+def read_failure(node: Node) -> str:
+    """Why the client has no bundle, if it is one that can say."""
+    return str(node.get(_FAILURE, str, "")[:MAX_TEXT])
+
+
+def read_bundle(node: Node, earlier: Bundle = NO_CHANGE) -> Bundle:
     """A `BidBundle` as the original server takes it, on top of an `earlier` one still to count.
 
     The result is valid by construction, except that its ads may be half-specified.
     """
-    bid, limit, ad = (
-        list((earlier and getattr(earlier, column)) or [None] * _WIDTH)
-        for column in ("bid", "limit", "ad")
-    )
+    bid, limit, ad = _columns(earlier)
     for query, entry in _entries(node).items():
         if (amount := entry.get("bid", float, math.nan)) >= 0:
             # An infinite bid is never below a limit, so it takes part in no auction.
@@ -273,5 +291,5 @@ def read_bundle(node: Node, earlier: Bundle | None = None) -> Bundle:
         if (shown := _ad(entry)) is not None:
             ad[query] = shown
     total = node.get("campaignDailySpendLimit", float, math.nan)
-    total_limit = (earlier and earlier.total_limit) if math.isnan(total) else max(total, 0.0)
+    total_limit = earlier.total_limit if math.isnan(total) else max(total, 0.0)
     return Bundle.model_construct(bid=bid, ad=ad, limit=limit, total_limit=total_limit)
