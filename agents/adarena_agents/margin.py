@@ -13,15 +13,15 @@ class Margin(Agent):
     The bid that leaves the margin is `(revenue per sale - margin) * conversion rate`.
     """
 
-    margin = 0.75
+    margin = 0.837
     """The margin to start from, as a share of the plain profit on a sale."""
-    pace = 1.2
+    pace = 1.22
     """The sales to aim for, as a multiple of capacity."""
-    gain = 0.03
+    gain = 0.0386
     """How far the margin moves in a day for each unit by which the pace is missed."""
-    specialty_share = 0.3
+    specialty_share = 0.456
     """The share of the manufacturer's bonus that is passed on to the bid."""
-    broad_share = 0.9
+    broad_share = 0.979
     """Each word that a query lacks multiplies its conversion rate by this."""
 
     def __init__(self) -> None:

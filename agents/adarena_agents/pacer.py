@@ -13,15 +13,15 @@ class Pacer(Agent):
     pace and fall while they exceed it, so that the limit is spent on the cheapest clicks.
     """
 
-    fraction = 0.3
+    fraction = 0.2
     """The share of a click's value that is bid at first."""
-    broad_share = 0.85
+    broad_share = 1.03
     """Each word that a query lacks multiplies the fraction by this."""
-    pace = 1.2
+    pace = 1.25
     """The sales to aim for, as a multiple of capacity."""
-    gain = 0.1
+    gain = 0.0464
     """How far bids move in a day for each unit by which the pace is missed."""
-    headroom = 1.3
+    headroom = 1.87
     """The limit, as a multiple of the cost of a day's sales."""
     memory = 0.8
     """The weight that the cost of a sale keeps from one day to the next."""

@@ -12,29 +12,27 @@ class Position(Agent):
     The most valuable query aims highest. Every target moves down the page when capacity is short.
     """
 
-    slot = 1.5
+    slot = 0.3
     """The target of the most valuable query."""
-    spread = 5.0
+    spread = 9.96
     """How many slots lower a worthless query would aim."""
     pace = 1.2
     """The sales to aim for, as a multiple of capacity."""
-    retreat = 3.0
+    retreat = 2.61
     """How many slots the targets drop for each unit by which the pace is exceeded."""
-    step = 0.03
+    step = 0.0672
     """The share by which a bid moves in a day for each slot by which it missed."""
-    fraction = 0.25
-    """The share of a click's value that is bid at first."""
-    ceiling = 0.35
-    """The largest share of a click's value that is ever bid."""
-    broad_share = 0.9
-    """Each word that a query lacks multiplies both shares by this."""
+    ceiling = 0.254
+    """The largest share of a click's value that is ever bid, and the first bid."""
+    broad_share = 0.717
+    """Each word that a query lacks multiplies that share by this."""
 
     def __init__(self) -> None:
         values = value_per_click(self.game) * self.broad_share ** (2 - np.array(LEVELS))
         self._targets = self.slot + self.spread * (1 - values / values.max())
         self._ceilings = allowed(self.ceiling * values)
         self._floors = self._ceilings / 10
-        self._bids = allowed(self.fraction * values)
+        self._bids = self._ceilings
         self._sales = RecentSales(self.game)
 
     def bid(self, report: Report) -> Bids:

@@ -9,11 +9,11 @@ from adarena_agents.basics import RecentSales, allowed, opening_ads
 class Value(Agent):
     """Bids a fraction of the value per click, which falls as sales run past capacity."""
 
-    fraction = 0.3
+    fraction = 0.247
     """The share of a click's value that is bid on a query that names a product."""
-    broad_share = 0.9
+    broad_share = 0.666
     """Each word that a query lacks multiplies the fraction by this."""
-    caution = 0.5
+    caution = 0.711
     """The power of the capacity discount by which a click's value is marked down."""
 
     def __init__(self) -> None:

@@ -29,7 +29,7 @@ class Orders(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """Figures by query. Money is in sales' worth, and a position is 0 at the top, 1 off the page."""
+    """Figures by query. Money is in sales' worth. A position is 0 at the top, 1 off the page."""
 
     bid: Floats
     price: Floats

@@ -6,11 +6,13 @@ from adarena import LEVELS, QUERIES, GameInfo, query_match
 from adarena.report import Floats
 from adarena_agents.champion.evidence import RUNGS, Evidence
 from adarena_agents.champion.network import Network, Singles
-from adarena_agents.champion.users import CROWD, YESTERDAY, calendar
+from adarena_agents.champion.users import CROWD, DATES, YESTERDAY, calendar
 
 _LAGS = 3
 _SIGNS = 20
 _OUTCOMES = 7
+# A query's context: its signs, three days' searches, six constants and the date. Then a rung's own.
+INPUTS = (_LAGS + 1) * _SIGNS + 3 + 6 + DATES + 1 + 2 * _LAGS + 3 * _OUTCOMES
 _LOG_RUNGS = np.log(RUNGS)
 _LEVEL = np.eye(3)[list(LEVELS)]
 _SAME_LEVEL = (_LEVEL / _LEVEL.sum(axis=0) @ _LEVEL.T).astype(np.float32)

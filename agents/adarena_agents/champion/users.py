@@ -44,6 +44,10 @@ def _witnesses(product: Query) -> list[Floats]:
 
 _WITNESSES = np.array([_witnesses(product) for product in PRODUCTS])
 
+DATES = 6
+INPUTS = (_LAGS + 1) * _WITNESSES.shape[1] * _SIGNS + DATES
+OUTPUTS = len(DAYS) * len(_SEARCHES)
+
 
 def calendar(game: GameInfo, day: int) -> list[float]:
     """Inputs that say which game this is and how far it has gone."""

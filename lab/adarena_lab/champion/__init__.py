@@ -1,0 +1,1 @@
+"""Trains the champion's networks and tunes its settings. See docs/bidders.md."""
