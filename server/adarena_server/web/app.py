@@ -1,29 +1,177 @@
-"""The site as an ASGI application."""
+"""The site as an ASGI application.
 
-from collections.abc import Callable
+Pages are made on the event loop, one at a time, so the site needs a loop of its own and never
+takes more than one core. `adarena_server.web.process` runs it beside a referee.
+"""
+
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import Final
 
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from adarena_protocol.errors import UserError
+from adarena_server.web.figures import Figures
+from adarena_server.web.ledger import Ledger
 from adarena_server.web.live import Live
+from adarena_server.web.markup import SCRIPT, STYLE, digest, json_text, render
+from adarena_server.web.pages import NotFound, Page, Pages
+
+HEADERS: Final = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "
+        "connect-src 'self'; base-uri 'self'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+FOR_GOOD: Final = HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
+VERSION: Final = digest(STYLE + SCRIPT)[-12:]
+CATCH_UP: Final = 1.0  # Seconds between two looks at the store while nobody visits.
+
+log = logging.getLogger(__name__)
+
+
+class _Site:
+    def __init__(self, folder: Path, live: Callable[[], Live | None]) -> None:
+        self.ledger, self.live = Ledger(folder), live
+        self.pages = Pages(self.ledger, "./")
+        # Everybody watches the standings, so they are made once for each state of things.
+        self._standings = functools.lru_cache(4)(
+            lambda round, live, _version: self.pages.standings(round, live)
+        )
+
+    @contextlib.asynccontextmanager
+    async def lifespan(self, _: Starlette) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._follow())
+        with contextlib.closing(self.ledger):
+            yield
+            task.cancel()
+
+    async def _follow(self) -> None:
+        while True:
+            with contextlib.suppress(UserError):  # The next request reports it.
+                self.ledger.refresh()
+            await asyncio.sleep(CATCH_UP)
+
+    def route(self, path: str, make: Callable[[Request], Page | Figures]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            self.ledger.refresh()
+            return self._respond(request, make(request))
+
+        return Route(path, endpoint)
+
+    def _respond(self, request: Request, made: Page | Figures, status: int = 200) -> Response:
+        if not isinstance(made, Page):
+            return Response(json_text(made), status, HEADERS, "application/json")
+        # Links are relative, so that a proxy can serve the site under any prefix.
+        base = "../" * (request.scope["raw_path"].count(b"/") - 1) or "./"
+        site = self.pages.title(self.live())
+        html = render("frame.html", page=made, site=site, root="./", base=base, version=VERSION)
+        return Response(html, status, HEADERS, "text/html")
+
+    async def refuse(self, request: Request, error: Exception) -> Response:
+        if isinstance(error, UserError):  # Its text has the host's paths in it.
+            log.error("%s", error)
+            status, title, text = 503, "Unavailable", "The results cannot be read."
+        else:
+            text = str(error) if isinstance(error, NotFound) else "There is no such page."
+            status, title = 404, "Not found"
+        if request.scope["path"].startswith("/api/"):
+            return self._respond(request, {"error": text}, status)
+        return self._respond(request, self.pages.message(title, text), status)
+
+    def standings(self, request: Request) -> Page:
+        return self._standings(_round(request), self.live(), self.ledger.version)
+
+    def games(self, request: Request) -> Page:
+        query = request.query_params
+        page = _whole(query.get("page", "1"))
+        return self.pages.games(_round(request), query.get("agent") or None, page)
+
+    def agent(self, request: Request) -> Page:
+        return self.pages.agent(request.path_params["name"], _round(request), self.live())
+
+    async def health(self, _: Request) -> Response:
+        live = self.live()
+        problem = live.problem if live else None
+        try:
+            self.ledger.refresh()
+        except UserError:
+            problem = "the results cannot be read"
+        return JSONResponse({"status": problem or "ok"}, 503 if problem else 200, HEADERS)
+
+
+def _round(request: Request) -> str | None:
+    return request.query_params.get("round")
+
+
+def _game(request: Request) -> int:
+    return _whole(request.path_params["number"])
+
+
+def _whole(text: str) -> int:
+    if not (text.isdecimal() and len(text) <= 18):  # More would not fit SQLite's integers.
+        raise HTTPException(404)
+    return int(text)
+
+
+def _plain(
+    path: str, content: Callable[[], str | bytes], kind: str, headers: dict[str, str]
+) -> Route:
+    async def endpoint(_: Request) -> Response:
+        return Response(content(), 200, headers, kind)
+
+    return Route(path, endpoint)
 
 
 def create_app(
     folder: Path,
-    live: Callable[[], Live] | None = None,
+    live: Callable[[], Live | None] = lambda: None,
     metrics: Callable[[], bytes] | None = None,
+    hosts: list[str] | None = None,
 ) -> Starlette:
-    """The site for the results in `folder`. `metrics` gives Prometheus's text format."""
+    """The site for the store in `folder`, which must exist.
 
-    async def health(_: Request) -> Response:
-        problem = live().problem if live else None
-        return JSONResponse({"status": problem or "ok"}, 503 if problem else 200)
-
-    async def prometheus(_: Request) -> Response:
-        return Response(metrics() if metrics else b"", media_type=CONTENT_TYPE_LATEST)
-
-    return Starlette(routes=[Route("/healthz", health), Route("/metrics", prometheus)])
+    Args:
+        live: Gives the state of a running competition.
+        metrics: Gives the body of /metrics, in Prometheus's text format.
+        hosts: The only names by which the site may be reached.
+    """
+    site = _Site(folder, live)
+    pages = site.pages
+    routes = [
+        site.route("/", site.standings),
+        site.route("/games", site.games),
+        site.route("/games/{number}", lambda request: pages.game(_game(request))),
+        site.route("/agents/{name:path}", site.agent),
+        site.route("/api/standings", lambda request: pages.standing_figures(_round(request))),
+        site.route("/api/games/{number}", lambda request: pages.game_figures(_game(request))),
+        Route("/healthz", site.health),
+        _plain("/site.css", lambda: STYLE, "text/css", FOR_GOOD),
+        _plain("/site.js", lambda: SCRIPT, "text/javascript", FOR_GOOD),
+    ]
+    if metrics:
+        routes.append(_plain("/metrics", metrics, CONTENT_TYPE_LATEST, HEADERS))
+    return Starlette(
+        routes=routes,
+        middleware=[
+            Middleware(TrustedHostMiddleware, hosts),
+            Middleware(GZipMiddleware, compresslevel=2),
+        ],
+        exception_handlers=dict.fromkeys((404, NotFound, UserError), site.refuse),
+        lifespan=site.lifespan,
+    )

@@ -1,10 +1,15 @@
 """The site's port, and the HTTP server on it."""
 
+import ipaddress
 import socket
+import ssl
+from pathlib import Path
 
 from starlette.types import ASGIApp
 
 from adarena_protocol.errors import UserError
+
+Tls = tuple[Path, Path]  # A certificate and its key.
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -22,16 +27,36 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def address(listener: socket.socket) -> str:
+def address(listener: socket.socket, tls: Tls | None = None) -> str:
     """Where a browser on this machine finds the site."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+    return f"{'https' if tls else 'http'}://{_in_url(host)}:{port}/"
 
 
-def run(app: ASGIApp, listener: socket.socket) -> None:
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def local_names(listener: socket.socket) -> list[str] | None:
+    """The names of a loopback listener, or None for a wider one.
+
+    Refusing other names keeps out a web page whose own name is made to resolve to loopback.
+    """
+    host = listener.getsockname()[0]
+    return ["localhost", _in_url(host)] if ipaddress.ip_address(host).is_loopback else None
+
+
+def check_tls(tls: Tls) -> None:
+    try:
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(*tls, password="")
+    except OSError as error:
+        raise UserError(f"the site cannot use {tls[0]} with the key {tls[1]}: {error}") from error
+
+
+def run(app: ASGIApp, listener: socket.socket, tls: Tls | None = None) -> None:
     """Serve until interrupted."""
-    import uvicorn
+    import uvicorn  # Here, as a referee's process needs the rest of this module only.
 
     config = uvicorn.Config(
         app,
@@ -39,6 +64,8 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
         access_log=False,
         server_header=False,
         ws="none",
+        ssl_certfile=tls[0] if tls else None,
+        ssl_keyfile=tls[1] if tls else None,
         timeout_graceful_shutdown=2,
     )
     uvicorn.Server(config).run([listener])

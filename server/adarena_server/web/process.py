@@ -16,7 +16,7 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from adarena_server.web.listener import address, listen, run
+from adarena_server.web.listener import Tls, address, check_tls, listen, run
 from adarena_server.web.live import Live
 
 HEARTBEAT = 0.5  # Seconds between two snapshots of the competition.
@@ -29,12 +29,17 @@ log = logging.getLogger(__name__)
 
 @contextlib.asynccontextmanager
 async def serve_site(
-    folder: Path, host: str, port: int, live: Callable[[], Live], registry: CollectorRegistry
+    folder: Path,
+    host: str,
+    port: int,
+    live: Callable[[], Live],
+    registry: CollectorRegistry,
+    tls: Tls | None = None,
 ) -> AsyncIterator[str]:
     """Serve the site during the block, and yield its URL. Port 0 takes any free one.
 
-    `live` and the registry's collectors are called on this event loop, at each heartbeat. The
-    site's process is started again if it dies, and ends if this one does.
+    The store must exist. `live` and the registry's collectors are called on this event loop, at
+    each heartbeat. The site's process is started again if it dies, and ends if this one does.
     """
 
     def snapshot() -> Snapshot:
@@ -43,26 +48,28 @@ async def serve_site(
     async def keep_serving() -> None:
         while True:
             try:
-                await _serve_once(folder, listener, snapshot)
+                await _serve_once(folder, listener, tls, snapshot)
             except Exception:
                 log.exception("the site stopped, and starts again")
             await asyncio.sleep(2 * HEARTBEAT)
 
+    if tls:
+        check_tls(tls)
     with listen(host, port) as listener:
         task = asyncio.create_task(keep_serving())
         try:
-            yield address(listener)
+            yield address(listener, tls)
         finally:
             task.cancel()
             await asyncio.wait([task])
 
 
 async def _serve_once(
-    folder: Path, listener: socket.socket, snapshot: Callable[[], Snapshot]
+    folder: Path, listener: socket.socket, tls: Tls | None, snapshot: Callable[[], Snapshot]
 ) -> None:
     context = multiprocessing.get_context("spawn")
     theirs, ours = context.Pipe(duplex=False)
-    process = context.Process(target=_main, args=(folder, listener, theirs), daemon=True)
+    process = context.Process(target=_main, args=(folder, listener, tls, theirs), daemon=True)
     with ours:
         with theirs:
             process.start()
@@ -103,11 +110,11 @@ class _Follower(threading.Thread):
         return self.snapshot[1]
 
 
-def _main(folder: Path, listener: socket.socket, pipe: Connection) -> None:
+def _main(folder: Path, listener: socket.socket, tls: Tls | None, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the referee to act on.
     follower = _Follower(pipe)
     follower.start()
 
     from adarena_server.web.app import create_app
 
-    run(create_app(folder, follower.live, follower.metrics), listener)
+    run(create_app(folder, follower.live, follower.metrics), listener, tls)

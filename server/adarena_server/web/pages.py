@@ -1,0 +1,139 @@
+"""The pages, as pieces of HTML for the site or a report to frame."""
+
+import math
+from collections import defaultdict
+from typing import Any, Final, NamedTuple
+from urllib.parse import quote, urlencode
+
+from markupsafe import Markup
+
+from adarena_server.web import figures
+from adarena_server.web.figures import Figures
+from adarena_server.web.ledger import Ledger
+from adarena_server.web.live import Live
+from adarena_server.web.markup import render
+
+GAMES_A_PAGE: Final = 50
+RECENT_GAMES: Final = 8
+
+
+class NotFound(Exception):
+    """The text says what there is none of."""
+
+
+class Page(NamedTuple):
+    title: str
+    html: Markup
+
+
+class Pages:
+    """Every link starts with `root`. A round that is not given is the latest one with games."""
+
+    def __init__(self, ledger: Ledger, root: str) -> None:
+        self.ledger, self.root = ledger, root
+        self._standings: dict[str, tuple[int, list[Figures]]] = defaultdict(lambda: (0, []))
+
+    def href(self, *path: object, round: str | None = None, **query: object) -> str:
+        """A page has one address: the latest round and the first page go without saying."""
+        query = {"round": None if round == self.ledger.latest() else round, **query}
+        given = {key: value for key, value in query.items() if value not in (None, 1)}
+        tail = f"?{urlencode(given)}" if given else ""
+        return self.root + "/".join(quote(str(part), safe="") for part in path) + tail
+
+    def _page(self, title: str, template: str, /, **context: Any) -> Page:
+        return Page(title, render(template, href=self.href, **context))
+
+    def _round(self, name: str | None, agent: str | None = None) -> str:
+        name = name or self.ledger.latest(agent)
+        if agent is not None and (name is None or agent not in self.ledger.tallies.get(name, ())):
+            raise NotFound(f"No finished game of {agent} is here.")
+        if name not in self.ledger.rounds:
+            raise NotFound(f"There is no round {name}." if name else "No round has begun.")
+        return str(name)
+
+    def _table(self, name: str) -> list[Figures]:
+        if self._standings[name][0] != self.ledger.version:
+            self._standings[name] = self.ledger.version, figures.standing_figures(self.ledger, name)
+        return self._standings[name][1]
+
+    def standing_figures(self, round: str | None) -> Figures:
+        if not round and not self.ledger.rounds:
+            return {"round": None, "games": 0, "standings": []}
+        name = self._round(round)
+        return figures.round_figures(self.ledger, name) | {"standings": self._table(name)}
+
+    def game_figures(self, number: int) -> Figures:
+        store = self.ledger.store
+        found = store.query("SELECT round FROM games WHERE game = ?", number)
+        if not found or found[0][0] not in self.ledger.rounds:
+            raise NotFound(f"Game {number} does not exist, or has not finished.")
+        return figures.game_figures(store.record(number), self.ledger.rounds[found[0][0]])
+
+    def title(self, live: Live | None) -> str:
+        return (live and live.title) or self.ledger.folder.resolve().name
+
+    def standings(self, round: str | None, live: Live | None) -> Page:
+        shown = self.standing_figures(round)
+        name, ranked = shown["round"], {row["agent"] for row in shown["standings"]}
+        return self._page(
+            "Standings",
+            "standings.html",
+            **shown,
+            title=self.title(live),
+            live=live,
+            rounds=list(self.ledger.rounds),
+            waiting=[agent for agent in live.entrants if agent not in ranked] if live else [],
+            recent=figures.game_summaries(self.ledger, name, None, 0, RECENT_GAMES) if name else [],
+            tested_gaps=figures.TESTED_GAPS,
+        )
+
+    def games(self, round: str | None, agent: str | None, page: int) -> Page:
+        if not (round or agent or self.ledger.rounds):
+            return self.message("Games", "No game has finished yet.")
+        name = self._round(round, agent)
+        count = self.ledger.tallies[name][agent].estimate[0] if agent else self.ledger.played[name]
+        last = max(1, math.ceil(count / GAMES_A_PAGE))
+        if not 1 <= page <= last:
+            raise NotFound(f"The pages of this list go from 1 to {last}.")
+        skip = (page - 1) * GAMES_A_PAGE
+        return self._page(
+            "Games",
+            "games.html",
+            games=figures.game_summaries(self.ledger, name, agent, skip, GAMES_A_PAGE),
+            rounds=self._rounds_of(agent),
+            round=name,
+            agent=agent,
+            count=count,
+            page=page,
+            last=last,
+        )
+
+    def game(self, number: int) -> Page:
+        return self._page(f"Game {number}", "game.html", **self.game_figures(number))
+
+    def agent(self, agent: str, round: str | None, live: Live | None) -> Page:
+        if live and agent in live.entrants and not self.ledger.latest(agent):
+            return self.message(agent, "This entrant has not finished a game yet.")
+        name = self._round(round, agent)
+        table = self._table(name)
+        rank = [row["agent"] for row in table].index(agent)
+        return self._page(
+            agent,
+            "agent.html",
+            **figures.agent_figures(self.ledger.tallies[name][agent], self.ledger.rounds[name]),
+            agent=agent,
+            standing=table[rank],
+            rank=rank + 1,
+            ranked=len(table),
+            live=live,
+            rounds=self._rounds_of(agent),
+            round=name,
+            recent=figures.game_summaries(self.ledger, name, agent, 0, RECENT_GAMES),
+        )
+
+    def message(self, title: str, text: str) -> Page:
+        return self._page(title, "message.html", heading=title, text=text)
+
+    def _rounds_of(self, agent: str | None) -> list[str]:
+        tallies = self.ledger.tallies
+        return [name for name in self.ledger.rounds if agent is None or agent in tallies[name]]
