@@ -1,0 +1,91 @@
+"""From a log to its publisher: fills in whatever the log does not state."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adarena.report import Floats
+from adarena_lab.mechanism.clicks import fit_clicks
+from adarena_lab.mechanism.log import MAX_SLOTS, Log, Ranking, ratio
+from adarena_lab.mechanism.prices import (
+    Regression,
+    rates_below_the_page,
+    reserves_from_prices,
+    weights_from_prices,
+)
+from adarena_lab.mechanism.simulation import Publisher, Traffic, replay
+
+ROUNDS = 6
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A log with every rate and position filled in, and the rule that it was made under."""
+
+    log: Log
+    slots: int
+    present: Ranking
+    exponent: float  # Of a tournament's games, the mean.
+
+    @classmethod
+    def of(cls, log: Log, exponent: float | None = None) -> "Reading":
+        """Unless it is given or logged, the exponent is the one that explains the prices."""
+        filled = ratio(log.by_keyword(np.add, log.impressions), log.searches)
+        deepest = (log.positions if log.positions.any() else filled).max()
+        slots = int(np.clip(np.rint(deepest), 1, MAX_SLOTS))
+        if log.rule:
+            return cls(log, slots, *log.rule)
+
+        # Bid × clicks per impression is score × position effect at α = 1, so it falls steeply
+        # down the page. From that first order, positions and rates correct each other.
+        placed = log.positions[log.impressions > 0].all()
+        observed = ratio(log.clicks + 0.5, log.impressions)
+        guess = _with_positions(log, log.bids * observed)
+        for left in reversed(range(1 if placed else ROUNDS)):
+            rates, found = _rates_and_exponent(guess, slots, exponent)
+            effects = ratio(observed, rates) if left > 1 else 1
+            guess = _with_positions(log, log.bids * rates**found * effects)
+        rates = rates_below_the_page(replace(guess, rates=rates), found)
+        log, weights = replace(guess, rates=rates), rates**found
+        return cls(log, slots, Ranking(weights, reserves_from_prices(log, slots, weights)), found)
+
+    def publisher(
+        self, emphasis: Floats | None = None, rng: np.random.Generator | None = None
+    ) -> Publisher:
+        """The estimate; the arguments are for a bootstrap, and are those of `fit_clicks`."""
+        log = self.log
+        model = fit_clicks(
+            log, self.slots, np.ones(log.days) if emphasis is None else emphasis, rng
+        )
+        # An ad that ranks high enough but misses searches is held back, as by a budget.
+        ranked = replay(log.bids, log.starts, self.present, self.slots).positions > 0
+        share = ratio(log.impressions, log.searches[:, log.keyword])
+        presence = np.where(ranked, share, log.bids > 0)
+        traffic = Traffic(log.starts, *model, log.searches, presence, log.unit, log.delay)
+        rate, weight = (
+            float(np.exp(np.average(np.log(figures), weights=log.impressions.sum(0))))
+            for figures in (log.rates, self.present.weights)
+        )
+        return Publisher(traffic, log.rates, self.present, rate, weight)
+
+    def price_error(self) -> float:
+        """How far replayed prices lie from the logged ones, as a share of the logged cost."""
+        log = self.log
+        prices = replay(log.bids, log.starts, self.present, self.slots).prices
+        return float(np.abs(prices * log.clicks - log.cost).sum() / log.cost.sum())
+
+
+def _with_positions(log: Log, scores: Floats) -> Log:
+    """The log, with the ads that lack a position placed in the order of these scores."""
+    even = Ranking(np.ones(len(log.rates)), np.zeros(len(log.starts) - 1))
+    ranked = replay(scores * (log.impressions > 0), log.starts, even, MAX_SLOTS).positions
+    return replace(log, positions=np.where(log.positions > 0, log.positions, ranked))
+
+
+def _rates_and_exponent(log: Log, slots: int, exponent: float | None) -> tuple[Floats, float]:
+    """Each rate as stated, else as the prices have it, else as the clicks do; 0 if never shown."""
+    regression = Regression(log, slots, weights_from_prices(log))
+    exponent = regression.exponent() if exponent is None else exponent
+    rates = np.where(log.rates > 0, log.rates, regression.rates(exponent))
+    appeal = fit_clicks(replace(log, rates=rates), slots, np.ones(log.days)).appeal
+    return np.where(rates > 0, rates, appeal * log.impressions.any(0)), exponent

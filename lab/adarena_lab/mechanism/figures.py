@@ -1,0 +1,85 @@
+"""The plots of `learn` and of `study`."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from adarena.report import Floats
+from adarena_lab.mechanism.learner import Advice
+from adarena_lab.mechanism.rule_files import SIGNATURE
+from adarena_lab.mechanism.simulation import REVENUE, Simulator
+from adarena_lab.mechanism.study import METHODS, Study
+from adarena_server.files import replacing
+
+CHAINS = 4
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+BLUE, ORANGE, GREEN, PINK, GREY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#777777"
+STYLES = {
+    "gsp": (GREY, "-"),
+    "wca": (GREEN, "-"),
+    "dla": (ORANGE, "-"),
+    "boa": (PINK, "-"),
+    "default": (BLUE, "-"),
+    "oracle": ("black", ":"),
+}
+
+
+def plot_advice(advice: Advice, profile: dict[str, Floats], path: Path) -> None:
+    """Revenue against the exponent, and the empirical revenue converging as in theorem 1."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    left.axhline(0, color=GREY, linewidth=0.8)
+    left.plot(profile["exponent"], profile["reacting"], color=BLUE, label="bidders react")
+    left.plot(profile["exponent"], profile["fixed"], "--", color=ORANGE, label="bids as logged")
+    gain, exponent = advice.revenue, advice.candidate.exponent
+    style = {"color": "black", "label": f"best found, {gain}"}
+    if exponent is None or advice.candidate.surcharge:
+        left.axhline(gain.mean, linestyle=":", **style)
+    else:
+        left.errorbar(exponent, gain.mean, gain.ci95, fmt="o", capsize=3, **style)
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    _label(left, "Revenue by ranking exponent", "exponent α", "change from the present rule")
+
+    publisher, rng = advice.simulator.publisher, np.random.default_rng(0)
+    for chain in range(CHAINS):
+        days = rng.integers(advice.reading.log.days, size=advice.simulator.steps)
+        simulator = Simulator(publisher, advice.bidders, days, rng)
+        for rule, colour, name in ((advice.candidate, BLUE, "best found"), (None, GREY, "present")):
+            revenue = _running_mean(simulator.daily(rule)[:, REVENUE])
+            right.plot(*revenue, color=colour, linewidth=1, label=None if chain else name)
+    right.set_xscale("log")
+    _label(right, f"Convergence of {CHAINS} simulations", "days simulated", "mean revenue a day")
+    _save(figure, path)
+
+
+def plot_study(study: Study, title: str, path: Path) -> None:
+    """Figure 2 of He et al.: the mean revenue as the test grows longer."""
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
+    for method in reversed(METHODS):
+        colour, line = STYLES[method]
+        name = method if method in ("default", "oracle") else method.upper()
+        revenue = _running_mean(study.daily(method).mean(0))
+        axes.plot(*revenue, line, color=colour, label=name, zorder=2 + (method == "oracle"))
+    _label(axes, title, "days of testing", "mean revenue a day")
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    _save(figure, path)
+
+
+def _running_mean(daily: Floats) -> tuple[Floats, Floats]:
+    days = np.arange(1.0, len(daily) + 1)
+    return days, daily.cumsum() / days
+
+
+def _label(axes: Axes, title: str, x: str, y: str) -> None:
+    axes.set(title=title, xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=110, metadata={"Description": SIGNATURE})

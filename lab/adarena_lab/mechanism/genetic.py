@@ -1,0 +1,118 @@
+"""Genetic programming over mechanisms, with the settings of He et al., section 5.1."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from adarena_lab.mechanism.family import MAX_EXPONENT, OPERATORS, Family, Mechanism, Node, power
+
+INDIVIDUALS = 10
+GENERATIONS = 50
+CROSSOVER, MUTATION = 0.7, 0.2  # The remaining tenth is reproduction.
+MAX_NODES = 15
+
+Place = tuple[int, ...]  # The operands to follow from the root to a node.
+
+
+def evolve(
+    fitness: Callable[[Mechanism], float], breeder: "Breeder", founders: Sequence[Mechanism] = ()
+) -> Mechanism:
+    """The fittest mechanism of any generation. Random ones join the founders in the first."""
+    population = [*founders, *(breeder.new() for _ in range(INDIVIDUALS - len(founders)))]
+    best = max(population, key=fitness)
+
+    def parent() -> Mechanism:
+        return max(breeder.random.sample(population, 2), key=fitness)
+
+    for _ in range(GENERATIONS - 1):
+        # Reproduction copies the best, so that it stays among the parents.
+        children = [best]
+        while len(children) < INDIVIDUALS:
+            if breeder.random.uniform(0, CROSSOVER + MUTATION) < CROSSOVER:
+                children.append(breeder.cross(parent(), parent()))
+            else:
+                children.append(breeder.mutate(parent()))
+        population = children
+        best = max(population, key=fitness)
+    return best
+
+
+@dataclass(frozen=True)
+class Breeder:
+    """The genetic operators, which never leave the family."""
+
+    family: Family
+    random: Random
+    typical_rate: float  # The scale of the numbers in a curve.
+    typical_price: float  # The scale of a surcharge.
+
+    def new(self) -> Mechanism:
+        exponent = power(self.random.uniform(0, MAX_EXPONENT))
+        weight = self._tree(2) if self.family.shape == "curve" else exponent
+        return self._mechanism(weight, self.random.uniform(0, self.typical_price))
+
+    def cross(self, mother: Mechanism, father: Mechanism) -> Mechanism:
+        """Blend two numbers, or graft a branch of the father's tree onto the mother's."""
+        surcharge = self._blend(mother.surcharge, father.surcharge)
+        if self.family.shape == "exponent":
+            exponent = self._blend(mother.weight.number, father.weight.number)
+            return self._mechanism(power(exponent), surcharge)
+        (place, _), (_, branch) = self._pick(mother.weight), self._pick(father.weight)
+        return self._mechanism(_graft(mother.weight, place, branch), surcharge)
+
+    def mutate(self, parent: Mechanism) -> Mechanism:
+        """Nudge the surcharge or a number in the tree, or grow a new branch."""
+        if self.family.reserve and self.random.random() < 0.5:
+            surcharge = self.random.gauss(parent.surcharge, self.typical_price / 4)
+            return self._mechanism(parent.weight, surcharge)
+        curve = self.family.shape == "curve"
+        place, node = self._pick(parent.weight) if curve else ((), parent.weight)
+        if node.symbol == "^":
+            node = power(self.random.gauss(node.number, 0.2), node.operands[0])
+        elif node.symbol == "number":
+            node = self._number(node.number, 0.3)
+        else:
+            node = self._tree(2)
+        return self._mechanism(_graft(parent.weight, place, node), parent.surcharge)
+
+    def _mechanism(self, weight: Node, surcharge: float) -> Mechanism:
+        return Mechanism(weight, _rounded(max(surcharge, 0)) if self.family.reserve else 0.0)
+
+    def _blend(self, one: float, other: float) -> float:
+        return one + (other - one) * self.random.uniform(-0.25, 1.25)
+
+    def _number(self, near: float, spread: float) -> Node:
+        return Node("number", _rounded(near * self.random.lognormvariate(0, spread)))
+
+    def _tree(self, depth: int) -> Node:
+        symbol = self.random.choice(["rate", "number", *(["^", *OPERATORS] if depth else [])])
+        if symbol == "rate":
+            return Node("rate")
+        if symbol == "number":
+            return self._number(self.typical_rate, 1)
+        if symbol == "^":
+            return power(self.random.uniform(0, MAX_EXPONENT), self._tree(depth - 1))
+        return Node(symbol, 0.0, (self._tree(depth - 1), self._tree(depth - 1)))
+
+    def _pick(self, tree: Node) -> tuple[Place, Node]:
+        return self.random.choice(list(_nodes(tree)))
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")
+
+
+def _nodes(tree: Node, place: Place = ()) -> Iterator[tuple[Place, Node]]:
+    yield place, tree
+    for index, operand in enumerate(tree.operands):
+        yield from _nodes(operand, (*place, index))
+
+
+def _graft(tree: Node, place: Place, branch: Node) -> Node:
+    """The tree with the branch in that place, or unchanged if it would grow too large."""
+    if not place:
+        return branch
+    operands = list(tree.operands)
+    operands[place[0]] = _graft(operands[place[0]], place[1:], branch)
+    grown = tree._replace(operands=tuple(operands))
+    return grown if len(list(_nodes(grown))) <= MAX_NODES else tree

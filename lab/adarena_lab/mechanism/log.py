@@ -1,0 +1,81 @@
+"""A bid log as arrays, whichever file or tournament it came from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from adarena.report import Floats, Ints
+
+MAX_CELLS = 5_000_000  # Days × bidders.
+MAX_BIDDERS = 2_000  # On one keyword.
+MAX_SLOTS = 30
+
+
+class Ranking(NamedTuple):
+    """An auction's rule as it falls on the bidders and keywords of one log."""
+
+    weights: Floats  # [bidder]: what a bid is multiplied by to give its score.
+    reserves: Floats  # [keyword]: the least score that is shown.
+
+
+@dataclass(frozen=True)
+class Log:
+    """A bidder is one advertiser on one keyword. Those of a keyword stand side by side.
+
+    Each [day, bidder] array holds 0 where there is nothing: no bid, or no known position.
+    """
+
+    starts: Ints  # [keyword + 1]: each keyword's first bidder, and then the number of bidders.
+    bids: Floats
+    impressions: Floats
+    clicks: Floats
+    cost: Floats
+    positions: Floats  # The day's average, 1 at the top.
+    rates: Floats  # [bidder]: the click-through rate that the auction ranks by; 0 if unknown.
+
+    # What only a tournament's log can tell.
+    rule: tuple[Ranking, float] | None = None  # With its mean exponent.
+    values: Floats | None = None  # [bidder]: revenue per click.
+    games: Ints | None = None  # [keyword]: the game that it belongs to, from 0.
+    delay: int = 0  # Days by which the report behind a new bid is older than the last bid.
+
+    @property
+    def days(self) -> int:
+        return len(self.bids)
+
+    @cached_property
+    def keyword(self) -> Ints:
+        """[bidder]: its keyword."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    @cached_property
+    def searches(self) -> Floats:
+        """[day, keyword]: taken to be the most impressions that any advertiser had."""
+        return self.by_keyword(np.maximum, self.impressions)
+
+    @cached_property
+    def prices(self) -> Floats:
+        """[day, bidder]: cost per click."""
+        return ratio(self.cost, self.clicks)
+
+    @cached_property
+    def unit(self) -> float:
+        """The step between bids: the coarsest power of ten that fits them, within reason."""
+        bids = self.bids[self.bids > 0]
+        coarsest = int(np.floor(np.log10(np.median(bids) / 20)))
+        for power in range(coarsest, coarsest - 3, -1):
+            steps = bids / 10.0**power
+            if np.allclose(steps, steps.round(), rtol=1e-9):
+                break
+        return float(10.0**power)
+
+    def by_keyword(self, combine: np.ufunc, figures: Floats) -> Floats:
+        """Combine figures by bidder, along the last axis, into figures by keyword."""
+        return combine.reduceat(figures, self.starts[:-1], axis=-1)
+
+
+def ratio(above: Floats, below: Floats) -> Floats:
+    """The quotient, or 0 where there is nothing to divide by."""
+    return np.asarray(np.divide(above, below, out=np.zeros(above.shape), where=below > 0))

@@ -1,0 +1,145 @@
+"""What the prices in a log give away about the rule that set them.
+
+An ad's price times its weight is the score of the ad below it. So each pair of neighbours on a
+page shows the ratio of their weights, even where clicks cannot tell a good ad from a good slot.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import spsolve
+from scipy.special import gammainc, gammaln
+
+from adarena.report import Floats, Ints
+from adarena_lab.mechanism.clicks import LEAST_RATE, by_slot
+from adarena_lab.mechanism.family import MAX_EXPONENT
+from adarena_lab.mechanism.log import Log, ratio
+
+ENOUGH_CLICKS = 30  # For a group of linked bidders to be given rates.
+LEAST_EXPONENT = 0.25  # Below it, weights say less about rates than clicks do.
+
+
+class Weights(NamedTuple):
+    """Logarithms of the weights. Only differences within a group of linked bidders are known."""
+
+    logarithm: Floats
+    group: Ints
+
+
+def weights_from_prices(log: Log) -> Weights:
+    """Fit the ratios by least absolute error, so that a few false neighbours do no harm."""
+    day, bidder = np.nonzero((log.positions > 0) & (log.bids > 0))
+    keyword, position = log.keyword[bidder], log.positions[day, bidder]
+    order = np.lexsort((position, keyword, day))
+    day, bidder, keyword, position = day[order], bidder[order], keyword[order], position[order]
+    adjacent = (np.diff(day) == 0) & (np.diff(keyword) == 0) & (np.diff(position) < 1.5)
+    pair = np.flatnonzero(adjacent & (log.prices[day, bidder] > 0)[:-1])
+    day, upper, lower = day[pair], bidder[pair], bidder[pair + 1]
+    gaps = np.log(log.bids[day, lower] / log.prices[day, upper])
+
+    identity = sparse.eye_array(len(log.rates), format="csr")
+    difference = identity[upper] - identity[lower]
+    trust = np.ones(len(gaps))
+    for _ in range(10):
+        weighted = difference.T @ sparse.diags_array(trust)
+        links = (weighted @ difference + 1e-6 * identity).tocsc()
+        logarithm = spsolve(links, weighted @ gaps)
+        trust = 1 / np.maximum(np.abs(difference @ logarithm - gaps), 0.005)
+    return Weights(logarithm, connected_components(links, directed=False)[1])
+
+
+class Regression:
+    """Sets weights against click-through rates, like with like: in one group and one slot."""
+
+    def __init__(self, log: Log, slots: int, weights: Weights) -> None:
+        impressions, clicks = by_slot(log, slots, np.ones(log.days))
+        self._bidder, slot = np.nonzero(clicks)
+        self._clicks, self._slots = clicks[self._bidder, slot], np.eye(slots)[slot]
+        self._observed = np.log(self._clicks / impressions[self._bidder, slot])
+        self._log, self._weights, self._group = log, weights, weights.group[self._bidder]
+
+    def exponent(self) -> float:
+        """The slope of weight against rate: to a hundredth if the rates are stated, or else to a
+        tenth. A log that cannot tell gives 1.
+        """
+        rates = self._log.rates[self._bidder]
+        stated = bool(rates.all())
+        columns = np.log(rates)[:, None] if stated else np.c_[self._observed, self._slots[:, 1:]]
+        above_one = self._weights.logarithm[self._bidder] - columns[:, 0]
+        slope = 1 + float(self._regress(above_one, columns)[0])
+        return round(min(max(slope, 0.0), MAX_EXPONENT), 2 if stated else 1)
+
+    def rates(self, exponent: float) -> Floats:
+        """[bidder]: the rates that have these weights and fit the clicks; 0 where unknown."""
+        if exponent < LEAST_EXPONENT:
+            return np.zeros(len(self._log.rates))
+        relative, group = self._weights.logarithm / exponent, self._weights.group
+        rest, lower = self._observed - relative[self._bidder], self._slots[:, 1:]
+        level = self._means(rest - lower @ self._regress(rest, lower))
+        rates = np.exp(np.clip(relative + level[group], np.log(LEAST_RATE), 0))
+        clicks = np.bincount(self._group, self._clicks, len(group))
+        return np.where(clicks[group] >= ENOUGH_CLICKS, rates, 0.0)
+
+    def _means(self, figures: Floats) -> Floats:
+        """[group]: weighted by clicks."""
+        total, clicks = (
+            np.bincount(self._group, self._clicks * one, len(self._log.rates))
+            for one in (figures, 1)
+        )
+        return ratio(total, clicks)
+
+    def _regress(self, target: Floats, columns: Floats) -> Floats:
+        """Least squares weighted by clicks, with a constant of its own for each group."""
+        centred = np.array([one - self._means(one)[self._group] for one in (target, *columns.T)])
+        gram = (centred * self._clicks) @ centred.T
+        return np.linalg.solve(gram[1:, 1:] + 0.1 * np.eye(len(gram) - 1), gram[1:, 0])
+
+
+def rates_below_the_page(log: Log, exponent: float) -> Floats:
+    """The rates, with those of ads that were never shown filled in.
+
+    All that is known of such an ad is that its score never passed what the ads shown paid for.
+    It gets the mean below that ceiling of a gamma distribution fitted to all the ads.
+    """
+    rates, unknown = log.rates.copy(), log.rates == 0
+    if not unknown.any():
+        return rates
+    ceiling = np.ones(unknown.sum())
+    if exponent > 0:
+        paid = np.where((log.prices > 0) & ~unknown, log.prices * rates**exponent, np.inf)
+        reach = ratio(log.bids, log.by_keyword(np.minimum, paid)[:, log.keyword]).max(0)
+        ceiling = np.maximum(np.maximum(reach[unknown], 1) ** (-1 / exponent), LEAST_RATE)
+    known = rates[~unknown]
+
+    def surprise(logarithms: Floats) -> float:
+        shape, mean = np.exp(logarithms)
+        scaled = known * shape / mean
+        density = shape * np.log(scaled) - scaled - gammaln(shape)
+        return float(
+            -density.sum() - np.log(gammainc(shape, ceiling * shape / mean) + 1e-300).sum()
+        )
+
+    bounds = np.log([(0.5, 100), (LEAST_RATE, 1)])
+    shape, mean = np.exp(
+        minimize(surprise, np.log([2, known.mean() / 2 + LEAST_RATE]), bounds=bounds).x
+    )
+    scaled = ceiling * shape / mean
+    below = mean * ratio(gammainc(shape + 1, scaled), gammainc(shape, scaled))
+    rates[unknown] = np.maximum(np.where(below > 0, below, 0.99 * ceiling), LEAST_RATE)
+    return rates
+
+
+def reserves_from_prices(log: Log, slots: int, weights: Floats) -> Floats:
+    """[keyword]: the score that the last ad pays for when no logged rival can have set it."""
+    shown = (log.impressions > 0) & (log.bids > 0)
+    ads = log.by_keyword(np.add, shown * 1.0)
+    unopposed = (ads < slots) | (ads == log.by_keyword(np.add, (log.bids > 0) * 1.0))
+    lowest = log.by_keyword(np.maximum, log.positions)
+    paying = shown & unopposed[:, log.keyword] & (log.positions == lowest[:, log.keyword])
+    cost = log.by_keyword(np.add, (log.cost * paying).sum(0) * weights)
+    clicks = log.by_keyword(np.add, (log.clicks * paying).sum(0))
+    least = np.where(shown, log.bids, np.inf).min(0) * weights
+    return np.minimum(ratio(cost, clicks), log.by_keyword(np.minimum, least))

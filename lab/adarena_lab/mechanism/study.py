@@ -1,0 +1,121 @@
+"""The experiment of He et al., section 5, with an oracle and our own learner beside theirs."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adarena.report import Floats
+from adarena_lab.mechanism.behaviour import Moves
+from adarena_lab.mechanism.estimation import Reading
+from adarena_lab.mechanism.family import Family, Mechanism, power
+from adarena_lab.mechanism.gains import Gain, compare
+from adarena_lab.mechanism.learner import Settings, advise, bilevel
+from adarena_lab.mechanism.markets import Market
+from adarena_lab.mechanism.search import (
+    new_breeder,
+    revenue_in_worst_equilibrium,
+    revenue_of_logged_bids,
+    search,
+)
+from adarena_lab.mechanism.simulation import REVENUE
+from adarena_server.seeds import derive_seed
+
+METHODS = ("gsp", "wca", "dla", "boa", "default", "oracle")
+PAPER = {"wca": 0.022, "dla": -0.048, "boa": 0.089}  # Gains over GSP on the paper's own data.
+TRAINING_DAYS, TEST_DAYS = 100, 200
+GSP = Mechanism(power(1))
+
+
+@dataclass(frozen=True)
+class Design:
+    bidders: int
+    seed: int
+    family: Family = Family()  # noqa: RUF009 (immutable)
+    hide_rates: bool = False  # Makes the learners estimate the click-through rates.
+
+
+class Trial(NamedTuple):
+    """One mixture: each method's choice, and what that earned on each test day."""
+
+    mechanisms: list[Mechanism]
+    revenue: Floats  # [method, day]
+
+
+def run_trial(design: Design, number: int) -> Trial:
+    """Draw a market, log it under GSP, let each method choose, and test on the same days."""
+    seed = derive_seed(design.seed, "mixture", number)
+    rng = np.random.default_rng(seed)
+    log, market = Market.draw(design.bidders, rng).run(TRAINING_DAYS, rng)
+    test, rehearsal = market.simulator(TEST_DAYS, rng), market.simulator(TEST_DAYS, rng)
+    if design.hide_rates:
+        log = replace(log, rates=np.zeros(design.bidders))
+
+    publisher = Reading.of(log, exponent=1).publisher()
+    breeder = partial(new_breeder, design.family, log, publisher, derive_seed(seed, "search"))
+    ours = Settings(design.family, "default", 1, TEST_DAYS, seed)
+    theirs = Settings(design.family, "linear", 1)
+    worst_case = partial(revenue_in_worst_equilibrium, market.bidders["value"], market.publisher)
+    mechanisms = [
+        GSP,
+        search(worst_case, breeder()),
+        search(partial(revenue_of_logged_bids, log, publisher), breeder()),
+        bilevel(Moves(log), publisher, theirs, rng)[-1],
+        advise(log, ours).mechanism or GSP,
+        search(rehearsal.revenue, breeder()),
+    ]
+    return Trial(mechanisms, np.array([test.daily(one)[:, REVENUE] for one in mechanisms]))
+
+
+@dataclass(frozen=True)
+class Study:
+    trials: list[Trial]
+
+    def daily(self, method: str) -> Floats:
+        """[mixture, day]: the revenue."""
+        return np.array([trial.revenue[METHODS.index(method)] for trial in self.trials])
+
+    def revenue(self, method: str) -> float:
+        return float(self.daily(method).mean())
+
+    def exponent(self, method: str) -> float | None:
+        """The mean α chosen, if all the choices are exponents."""
+        chosen = [trial.mechanisms[METHODS.index(method)].exponent for trial in self.trials]
+        known = [exponent for exponent in chosen if exponent is not None]
+        return float(np.mean(known)) if len(known) == len(chosen) else None
+
+    def compare(self, method: str, baseline: str = "gsp") -> Gain:
+        return compare(self.daily(method).mean(1), self.daily(baseline).mean(1))
+
+    def share_of_oracle(self, method: str) -> float | None:
+        """How much of the oracle's gain over GSP the method takes."""
+        possible = self.compare("oracle").mean
+        return self.compare(method).mean / possible if possible > 0 else None
+
+    def summary(self) -> dict[str, Any]:
+        """The command's JSON. `gain[a][b]` is what method a earns more than method b."""
+        return {
+            "revenue": {method: self.revenue(method) for method in METHODS},
+            "exponent": {method: self.exponent(method) for method in METHODS},
+            "gain": {a: {b: self.compare(a, b) for b in METHODS if b != a} for a in METHODS},
+            "share_of_oracle": {method: self.share_of_oracle(method) for method in METHODS},
+            "paper": PAPER,
+        }
+
+
+def run_study(
+    design: Design, mixtures: int, workers: int, advance: Callable[[], None] = lambda: None
+) -> Study:
+    """The result does not depend on `workers`. They are threads, as the kernels free the GIL."""
+    trials = []
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for trial in pool.map(partial(run_trial, design), range(mixtures)):
+                trials.append(trial)
+                advance()
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return Study(trials)

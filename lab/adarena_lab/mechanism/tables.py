@@ -1,0 +1,235 @@
+"""Reads a bid log from a CSV or Parquet file with a row per day, keyword and advertiser."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from adarena.report import Floats, Ints
+from adarena_lab.mechanism.cells import (
+    BadCell,
+    DateOrder,
+    Decimal,
+    Figures,
+    common_mark,
+    day_numbers,
+    is_blank,
+    refuse,
+)
+from adarena_lab.mechanism.columns import KEYS, NEEDED, find_columns, known_headings
+from adarena_lab.mechanism.log import MAX_BIDDERS, MAX_CELLS, MAX_SLOTS, Log, ratio
+from adarena_protocol.errors import UserError
+from adarena_server.spreadsheets import read_sheet
+
+MAX_MEGABYTES = 250
+MAX_ROWS = 2_500_000
+
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?)\b|\btotals?:?$"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The user's answers to what a file may leave open."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # Role to name.
+    decimal: Decimal | None = None
+    dates: DateOrder | None = None
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Cells as text under their roles, with `row`, the file's `first` column, and any `surplus`."""
+
+    cells: pl.DataFrame
+    names: dict[str, str]  # Role to the name in the file.
+    decimal: Decimal | None
+
+
+def read_table(path: Path, spelling: Spelling | None = None) -> Log:
+    """Raises UserError, with the row and column where there is one, rather than guess."""
+    spelling = spelling or Spelling()
+    try:
+        with path.open("rb") as file:
+            text = (_read_parquet if file.read(4) == b"PAR1" else _read_csv)(path, spelling)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror or error}") from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise UserError(f"{path} is damaged: {str(error).splitlines()[0][:200]}") from None
+
+    cells = _data_rows(text)
+    if cells.is_empty():
+        raise UserError(f"{path} has no rows below its header")
+    try:
+        return _to_log(cells, text.decimal, spelling.dates)
+    except BadCell as bad:
+        column = f", column {text.names[bad.column]!r}" if bad.column in text.names else ""
+        raise UserError(f"{path}, row {cells['row'][bad.index]}{column}: {bad.problem}") from None
+
+
+def _read_csv(path: Path, spelling: Spelling) -> _Text:
+    sheet = read_sheet(path, known_headings(spelling.columns), MAX_MEGABYTES)
+    if sheet is None:
+        raise UserError(f"{path} has no header row; it needs the columns {', '.join(NEEDED)}")
+    found = find_columns(sheet.names, spelling.columns)
+    _check_rows(path, sheet.body.count("\n"))
+    width = max(index for index, name in enumerate(sheet.names) if name) + 1
+    # Two columns more than the header has catch the rows that an unquoted separator has shifted.
+    header = sheet.separator.join(map(str, range(width + 2)))
+    table = pl.scan_csv(
+        f"{header}\n{sheet.body}".encode(),
+        separator=sheet.separator,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )
+    surplus = pl.concat_str(pl.nth(width, width + 1), ignore_nulls=True)
+    cells = _select(
+        table, found, sheet.line + 1, surplus if width == len(sheet.names) else pl.lit("")
+    )
+    return _Text(cells, {role: sheet.names[at] for role, at in found.items()}, spelling.decimal)
+
+
+def _read_parquet(path: Path, spelling: Spelling) -> _Text:
+    table = pl.scan_parquet(path, glob=False)
+    schema = table.collect_schema()
+    names = schema.names()
+    found = find_columns(names, spelling.columns)
+    _check_rows(path, table.select(pl.len()).collect().item())
+    typed = all(schema[names[at]].is_numeric() for role, at in found.items() if role not in KEYS)
+    cells = _select(
+        table.select(pl.nth(at).alias(role) for role, at in found.items()),
+        {role: at for at, role in enumerate(found)},
+        1,
+        pl.lit(""),
+    )
+    return _Text(
+        cells, {role: names[at] for role, at in found.items()}, "." if typed else spelling.decimal
+    )
+
+
+def _check_rows(path: Path, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise UserError(f"{path} has {rows:,} rows; the limit is {MAX_ROWS:,}")
+
+
+def _select(
+    table: pl.LazyFrame, found: dict[str, int], first_row: int, surplus: pl.Expr
+) -> pl.DataFrame:
+    columns = {role: pl.nth(at) for role, at in found.items()} | {
+        "first": pl.nth(0),
+        "surplus": surplus,
+    }
+    trimmed = {
+        role: column.cast(pl.String).fill_null("").str.strip_chars(' \t\u00a0"')
+        for role, column in columns.items()
+    }
+    return table.select(**trimmed).with_row_index("row", first_row).collect()
+
+
+def _data_rows(text: _Text) -> pl.DataFrame:
+    """Without empty rows, repeated headers, totals, and the notes below the table."""
+    cells = text.cells
+    blank = {role: is_blank(cells[role]) for role in text.names}
+    total = {role: cells[role].str.contains(_TOTAL) for role in (*KEYS, "first")}
+    # An advertiser may be called Total. Its rows have a day, a keyword and a bid.
+    incomplete = blank["day"] | blank["keyword"] | blank["advertiser"] | blank["bid"]
+    summary = total["day"] | (
+        incomplete & (total["keyword"] | total["advertiser"] | total["first"])
+    )
+    header = (cells["bid"] == text.names["bid"]) & (cells["day"] == text.names["day"])
+    filled = pl.DataFrame({role: ~one for role, one in blank.items()}).sum_horizontal()
+    note = (blank["day"] & blank["keyword"] & blank["advertiser"]) | (blank["bid"] & (filled <= 2))
+    footer = note.reverse().cum_min().reverse()
+    return cells.filter(~(summary | header | footer | (filled == 0)))
+
+
+def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | None) -> Log:
+    problem = (
+        "there are more cells than the header has; put quotes round text with a separator in it"
+    )
+    refuse(cells["surplus"], cells["surplus"] != "", problem)
+    for role in KEYS:
+        refuse(cells[role], cells[role].str.contains("^-*$"), f"the {role} is missing")
+    day = day_numbers(cells["day"], dates)
+    bidder, starts = _bidders(cells)
+    days, bidders = int(day.max()) + 1, int(starts[-1])
+    if days * bidders > MAX_CELLS:
+        raise UserError(
+            f"the log has {days:,} days and {bidders:,} pairs of keyword and advertiser; "
+            f"the limit on their product is {MAX_CELLS:,}"
+        )
+    cell = pl.Series(day * bidders + bidder)
+    if len(again := (~cell.is_first_distinct()).arg_true()):
+        first = cells["row"][(cell == cell[again[0]]).arg_true()[0]]
+        problem = (
+            f"row {first} has the same day, keyword and advertiser; merge the two or remove one"
+        )
+        raise BadCell("advertiser", again[0], problem)
+
+    figures = _figures(cells, decimal)
+    grids = np.zeros((5, days, bidders))
+    for grid, role in zip(grids, ("bid", "impressions", "clicks", "cost", "position"), strict=True):
+        grid[day, bidder] = figures[role]
+    rate = figures["rate"]
+    rates = ratio(*(np.bincount(bidder, one, bidders) for one in (rate, rate > 0)))
+    return Log(starts, *grids, rates=rates)
+
+
+def _bidders(cells: pl.DataFrame) -> tuple[Ints, Ints]:
+    """Each row's bidder, and each keyword's first. They are in order of name, whatever its case."""
+    keyword, advertiser = (
+        cells[role].str.normalize().str.to_lowercase().rank("dense").to_numpy().astype(np.int64) - 1
+        for role in ("keyword", "advertiser")
+    )
+    _, example, bidder = np.unique(
+        keyword << 32 | advertiser, return_index=True, return_inverse=True
+    )
+    sizes = np.bincount(keyword[example])
+    problem = f"{{}} has more advertisers than the limit of {MAX_BIDDERS:,}"
+    refuse(cells["keyword"], sizes[keyword] > MAX_BIDDERS, problem)
+    return bidder, np.append(0, sizes.cumsum())
+
+
+def _figures(cells: pl.DataFrame, decimal: Decimal | None) -> dict[str, Floats]:
+    """Each row's numbers by role, checked against each other. A blank becomes 0."""
+    roles = [role for role in cells.columns if role not in (*KEYS, "row", "first", "surplus")]
+    columns = {role: Figures(cells[role], role in ("impressions", "clicks")) for role in roles}
+    shared = common_mark(columns.values())
+    read = {role: one.read(decimal or one.mark() or shared) for role, one in columns.items()}
+    figures = {
+        role: np.nan_to_num(read.get(role, np.zeros(len(cells))))
+        for role in {*roles, "position", "rate"}
+    }
+    impressions, clicks = figures["impressions"], figures["clicks"]
+    shown, paid = impressions > 0, "cost" if "cost" in read else "cpc"
+
+    refuse(cells["clicks"], clicks > impressions, "{} is more than the impressions")
+    refuse(cells["bid"], shown & (figures["bid"] == 0), "{} is no bid, yet the ad was shown")
+    refuse(cells[paid], (clicks > 0) & np.isnan(read[paid]), "it is blank, yet the ad had clicks")
+    if paid == "cost":
+        refuse(
+            cells["clicks"], (clicks == 0) & (figures["cost"] > 0), "{} clicks cannot have a cost"
+        )
+    else:
+        figures["cost"] = figures["cpc"] * clicks
+    if "position" in read:
+        position = figures["position"] = figures["position"] * shown
+        outside = (position > 0) & ((position < 1) | (position > MAX_SLOTS))
+        refuse(cells["position"], outside, f"{{}} is not a position from 1 to {MAX_SLOTS}")
+    if "rate" in read:
+        refuse(cells["rate"], figures["rate"] > 100, "{} is not a click-through rate")
+        figures["rate"] = _stated_rates(figures["rate"], impressions, clicks)
+    return figures
+
+
+def _stated_rates(rates: Floats, impressions: Floats, clicks: Floats) -> Floats:
+    """The rates as shares, or zeros if they are merely clicks over impressions. That is what a
+    platform's CTR is, and it mixes the ad's quality with the slot that it happened to have.
+    """
+    told = (clicks > 0) & (rates > 0)
+    observed = clicks[told] / impressions[told]
+    for scale in (1, 100):
+        if told.any() and np.mean(np.abs(rates[told] / scale - observed) < 0.0051) > 0.9:
+            return np.zeros(len(rates))
+    return rates / 100 if rates.max() > 1 else rates
