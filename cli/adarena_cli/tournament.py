@@ -1,5 +1,164 @@
 """Commands: tournament, export and replay."""
 
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from adarena_cli.options import AGENT_HELP, Cluster, Deadline, InProcess, Json, Rules, Seed, Workers
+from adarena_cli.output import print_json, progress, stderr, stdout
+from adarena_cli.standings import print_standings, standings_json
+from adarena_protocol.errors import UserError
+
 app = typer.Typer()
+
+Folder = Annotated[
+    Path, typer.Argument(metavar="DIR", help="A tournament's or a competition's folder.")
+]
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    PARQUET = "parquet"
+
+
+@app.command()
+def tournament(
+    agents: Annotated[
+        list[str] | None, typer.Argument(metavar="[AGENT]...", help=AGENT_HELP)
+    ] = None,
+    games: Annotated[
+        int,
+        typer.Option(
+            min=1, max=10**7, help="Games in all, rounded up until all play equally many."
+        ),
+    ] = 100,
+    seed: Seed = None,
+    rules: Rules = "tac2010",
+    deadline: Deadline = 10.0,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For the games and logs. Default: a new folder in runs/."),
+    ] = None,
+    in_process: InProcess = False,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Play a tournament between separate agent processes, and print the standings.
+
+    With no agents, eight built-in bidders play. Dummies fill empty seats. To resume an interrupted
+    tournament, run the same command with its `--out`.
+
+    Example: `adarena tournament my_agent.py value margin pacer --games 200 --out runs/first`
+    """
+    import tempfile
+
+    from adarena_server.game.rules import load_rules
+    from adarena_server.roster import DEFAULT_FIELD, Setup, parse_roster
+    from adarena_server.store import Store
+    from adarena_server.tournament import ROUND, Tournament
+
+    rule_set = load_rules(rules)
+    seats = rule_set.advertisers
+    roster = parse_roster(agents or (DEFAULT_FIELD * seats)[:seats], seats)
+    if out is None:
+        Path("runs").mkdir(exist_ok=True)
+        out = Path("runs", Path(tempfile.mkdtemp("", time.strftime("%Y%m%d-%H%M%S-"), "runs")).name)
+    setup = Setup(rule_set, roster, deadline, in_process, logs=out.resolve() / "logs")
+    with Store(out, write=True) as store:
+        event = Tournament(store, setup, games, seed)
+        try:
+            with progress("Games", event.games, len(event.finished)) as advance:
+                for _ in event.play(workers, cluster):
+                    advance()
+        except KeyboardInterrupt:
+            stderr.print(
+                f"Stopped. To resume, run the same command with --out {out}", soft_wrap=True
+            )
+            raise
+        results = store.results(ROUND)
+
+    from adarena_server.standings import standings
+
+    table = standings(results)
+    if json:
+        summary = {"games": event.games, "seed": event.seed, "out": str(out)}
+        print_json({**summary, "standings": standings_json(table)})
+    else:
+        print_standings(table, f"{event.games} games, seed {event.seed}")
+        stdout.print(f"See the games: adarena view {out}", soft_wrap=True)
+    for row in table:
+        if row.missed:
+            log = out / "logs" / f"{row.agent}.log"
+            stderr.print(f"{row.agent} missed {row.missed} days; see {log}", soft_wrap=True)
+
+
+@app.command()
+def export(
+    folder: Folder,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write. Default: DIR/export.")
+    ] = None,
+    format: Annotated[list[Format] | None, typer.Option(help="Default: both.")] = None,
+    json: Json = False,
+) -> None:
+    """Write the stored games as tidy CSV and Parquet: games, scores, queries and users.
+
+    Example: `adarena export runs/first --format parquet`
+    """
+    from adarena_server.export import export as write
+    from adarena_server.store import Store
+
+    with Store(folder) as store:
+        if not (games := len(store.numbers())):
+            raise UserError(f"{folder} has no finished games yet")
+        with progress("Games", games) as advance:
+            paths = write(store, out or folder / "export", format or list(Format), advance)
+    if json:
+        print_json({"games": games, "files": paths})
+    else:
+        stdout.print("\n".join(map(str, paths)), soft_wrap=True)
+
+
+@app.command()
+def replay(
+    folder: Folder,
+    game: Annotated[int | None, typer.Argument(help="Its number, from 1. Default: all.")] = None,
+    json: Json = False,
+) -> None:
+    """Play a stored game's bundles again, and confirm its scores. Exits with 1 if they differ.
+
+    Example: `adarena replay runs/first 7`
+    """
+    from adarena_server.replay import replay as play_again
+    from adarena_server.store import Store
+
+    differing, seats = [], []
+    with Store(folder) as store:
+        rounds, numbers = store.rounds(), store.numbers() if game is None else [game]
+        if not numbers:
+            raise UserError(f"{folder} has no finished games yet")
+        with progress("Games", len(numbers)) as advance:
+            for record in map(store.record, numbers):
+                result = play_again(rounds[record.fixture.round].rules, record)
+                if not result.confirmed:
+                    differing.append(record.fixture.number)
+                if game is not None:
+                    seats = list(zip(record.seats, result.scores, strict=True))
+                advance()
+    if json:
+        scores = [{"agent": s.agent, "stored": s.score, "replayed": again} for s, again in seats]
+        verdict = {"games": len(numbers), "confirmed": not differing, "differing": differing}
+        print_json({**verdict, "scores": scores})
+    else:
+        for seat, again in seats:
+            stdout.print(f"{seat.agent:<24} stored {seat.score:>12,.2f}  replayed {again:>12,.2f}")
+        stdout.print(
+            f"The replay differs from the store in game {', '.join(map(str, differing))}."
+            if differing
+            else f"Confirmed: {len(numbers)} of {len(numbers)} replayed to the stored scores."
+        )
+    raise typer.Exit(1 if differing else 0)

@@ -1,0 +1,172 @@
+"""Child processes: an agent's, kept running for as long as there are games for it."""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from typing import Any, Final
+
+from adarena_protocol.errors import UserError
+from adarena_server import reaper
+from adarena_server.clock import Starvation
+from adarena_server.fixtures import Miss
+from adarena_server.link import Link
+from adarena_server.logs import AgentLog
+from adarena_server.seats import PATIENCE
+
+START_UP: Final = 30.0  # Seconds to say hello, or PATIENCE deadlines if that is longer.
+LEAVING: Final = 1.0
+STARTS: Final = 3  # Failed starts in a row, after which an agent is given up.
+
+
+class Child(asyncio.SubprocessProtocol):
+    """A running process. `exited` gives its status, even if its own children hold its pipe open."""
+
+    def __init__(self, output: Callable[[bytes], None]) -> None:
+        self._output = output
+        self.exited: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+        self.drained = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        self.transport, self.pid = transport, transport.get_pid()
+        reaper.adopt(self.pid)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._output(data)
+
+    def process_exited(self) -> None:
+        if not self.exited.done():
+            self.exited.set_result(self.transport.get_returncode())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+    def signal(self, number: int) -> None:
+        if not self.exited.done():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+
+@contextlib.asynccontextmanager
+async def spawn(
+    command: Sequence[str], output: Callable[[bytes], None], **options: Any
+) -> AsyncIterator[Child]:
+    """Run a command. Neither it nor its children outlive the block, or this process."""
+    try:
+        transport, child = await asyncio.get_running_loop().subprocess_exec(
+            lambda: Child(output),
+            *command,
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.STDOUT,
+            start_new_session=True,
+            **options,
+        )
+    except OSError as error:
+        raise UserError(f"cannot run {command[0]}: {error.strerror}") from error
+    try:
+        yield child
+    finally:
+        reaper.kill(child.pid)
+        with contextlib.closing(transport), contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(child.drained.wait(), 2)
+
+
+class AgentProcess:
+    """Runs the process behind a link, and another whenever it dies or hangs.
+
+    Args:
+        sdk: The command is the SDK's own runner, which prints its stack on SIGABRT.
+
+    Attributes:
+        settled: Set once the first process has said hello, or has failed to.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        log: AgentLog,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        sdk: bool,
+    ) -> None:
+        self.settled = asyncio.Event()
+        self._link, self._log, self._command, self._sdk = link, log, command, sdk
+        self._env = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", **os.environ, **env}
+        self._changed = asyncio.Event()
+        self._hung = False
+        self._child: Child | None = None
+        link.listeners.append(self._changed.set)
+        link.on_hang = self._hang
+
+    async def run(self) -> None:
+        """Until cancelled. Raises UserError if the agent cannot be loaded in the first place."""
+        link, failures = self._link, 0
+        while failures < STARTS:
+            link.expect()
+            greeted, status, reason = await self._live()
+            if not self.settled.is_set() and self._sdk and status == os.EX_CONFIG:
+                raise UserError(self._last_words())
+            failures = 0 if greeted else STARTS if status is None else failures + 1
+            if greeted:
+                link.died(reason)
+                await self._until(lambda: bool(link.seats))
+            elif failures == STARTS:
+                link.abandon(Miss("died", reason))
+        link.clock.release("start-up")
+        self.settled.set()
+
+    async def leave(self) -> None:
+        """Wait a little for a process that has been told goodbye."""
+        if self._child and self._link.online:
+            await asyncio.wait([self._child.exited], timeout=LEAVING)
+
+    async def _live(self) -> tuple[bool, int | None, str]:
+        """One process's life: whether it said hello, its own exit status, and why it ended."""
+        link = self._link
+        patience = max(START_UP, PATIENCE * link.deadline)
+        self._hung, self._log.tail = False, b""
+        async with spawn(self._command, self._log.output, env=self._env) as child:
+            self._child = child
+            child.exited.add_done_callback(lambda _: self._changed.set())
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._until(lambda: link.online or child.exited.done())
+            if greeted := link.online:
+                link.clock.starvation = Starvation(child.pid)
+                link.clock.release("start-up")
+                self.settled.set()
+                await self._until(lambda: self._hung or child.exited.done())
+                link.clock.hold("start-up")
+            status = child.exited.result() if child.exited.done() else None
+            if self._hung and self._sdk:
+                child.signal(signal.SIGABRT)
+                await asyncio.wait([child.exited], timeout=2)
+        if self._hung:
+            reason = f"it was ended after {PATIENCE} deadlines of silence"
+        elif status is None:
+            reason = f"it did not connect within {patience:g} s"
+        elif status < 0:
+            reason = f"its process was killed by signal {-status}"
+        else:
+            reason = f"its process exited with status {status}"
+        if words := self._last_words():
+            reason += f". Its last output:\n{words}"
+        if greeted and status:
+            self._log.note(f"The process ended with status {status}.")
+        return greeted, status, reason
+
+    def _last_words(self) -> str:
+        return self._log.tail.decode(errors="replace").strip()
+
+    def _hang(self) -> None:
+        self._hung = True
+        self._link.clock.hold("start-up")
+        self._changed.set()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
