@@ -12,7 +12,6 @@ from adarena.loading import Bidder, load_agent
 from adarena.mqtt import Connection
 from adarena.session import Session
 from adarena_protocol.address import Address
-from adarena_protocol.errors import UserError
 from adarena_protocol.frames import unpack_from_server
 from adarena_protocol.messages import Bye
 from adarena_protocol.topics import to_agent, to_server
@@ -82,9 +81,5 @@ async def _connect_mqtt(bidder: Bidder, address: Address, spawned: bool) -> None
             running.cancel()
             await asyncio.wait([running])
         if not session.goodbye:
-            return running.result()
-        if session.goodbye.error:
-            raise UserError(session.goodbye.text)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(session.idle(), SILENCE)
-        log.info("%s", session.goodbye.text)
+            running.result()
+        await session.conclude()

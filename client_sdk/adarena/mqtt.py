@@ -7,7 +7,7 @@ import logging
 import random
 import socket
 import ssl
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Final
 
 import aiomqtt
@@ -19,11 +19,20 @@ from adarena_protocol.messages import Message
 
 log = logging.getLogger("adarena")
 
-FIRST_PAUSE: Final = 0.1  # Seconds before connecting again. It doubles, with jitter.
+FIRST_PAUSE: Final = 0.1
 LONGEST_PAUSE: Final = 2.0
 KEEPALIVE: Final = 30
 _BAD_LOGIN: Final = (134, 135)  # CONNACK's reason codes, as paho numbers them.
+_JITTER: Final = random.SystemRandom()  # The global generator is the agent's.
 _UNTRUSTED: Final = "certificate verify failed"
+
+
+def pauses() -> Iterator[float]:
+    """Seconds to wait before each new attempt to connect: doubling, with jitter."""
+    pause = FIRST_PAUSE
+    while True:
+        yield pause * _JITTER.uniform(0.5, 1)
+        pause = min(2 * pause, LONGEST_PAUSE)
 
 
 class Connection:
@@ -55,7 +64,7 @@ class Connection:
         self._on_frame = on_frame
         self._on_state = on_state
         self._will = will and aiomqtt.Will(will[0], next(pack([will[1]])))
-        self._tls = tls or (_tls_context(address.pin) if address.scheme == "mqtts" else None)
+        self._tls = tls or (tls_context(address.pin) if address.scheme == "mqtts" else None)
         self._outbox: dict[str, list[Message]] = {}
         self._ready = asyncio.Event()
 
@@ -66,27 +75,28 @@ class Connection:
 
     async def run(self) -> None:
         """Stay connected until cancelled. Raises UserError where trying again cannot help."""
-        pause = FIRST_PAUSE
+        delays, told = pauses(), False
         while True:
             try:
                 await self._converse()
             except* aiomqtt.MqttError as errors:
                 self._raise_if_final(errors.exceptions[0])
-                if self.up or pause == FIRST_PAUSE:
+                if self.up or not told:
+                    told = True
                     place, error = self._address.place, errors.exceptions[0]
                     log.warning("No connection to %s (%s); trying again", place, error)
+            _honour_cancel()
             if self.up:
-                self.up, pause = False, FIRST_PAUSE
+                self.up, delays = False, pauses()
                 self._outbox.clear()
                 self._on_state(False)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, LONGEST_PAUSE)
+            await asyncio.sleep(next(delays))
 
     def _raise_if_final(self, error: BaseException) -> None:
         place, name = self._address.place, self._address.name
         if isinstance(error, aiomqtt.MqttCodeError) and error.rc in _BAD_LOGIN:
             raise UserError(
-                f"{place} refused the login of {name}: the name or password is wrong, or was revoked"
+                f"{place} refused the login of {name}: wrong name or password, or revoked"
             ) from None
         if _UNTRUSTED in str(error):  # aiomqtt keeps only the text of a TLS error.
             raise UserError(f"{place} is not the server that the URL names: {error}") from None
@@ -106,6 +116,7 @@ class Connection:
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
             await client.subscribe(self._topics)
+            _honour_cancel()
             self.up = True
             self._on_state(True)
             try:
@@ -126,6 +137,7 @@ class Connection:
         while await self._ready.wait():
             self._ready.clear()
             await self._drain(client)
+            _honour_cancel()
 
     async def _drain(self, client: aiomqtt.Client) -> None:
         while self._outbox:
@@ -134,7 +146,14 @@ class Connection:
                 await client.publish(topic, frame, timeout=float("inf"))
 
 
-def _tls_context(pin: str | None) -> ssl.SSLContext:
+def _honour_cancel() -> None:
+    """aiomqtt waits with `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
+
+
+def tls_context(pin: str | None) -> ssl.SSLContext:
     """Trusts the pinned certificate alone, or else the system's authorities."""
     if pin is None:
         return ssl.create_default_context()

@@ -1,6 +1,7 @@
 """The agent's side of the protocol, whatever carries it."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
 import threading
@@ -13,6 +14,7 @@ from typing import Final, Self
 from adarena.loading import Bidder
 from adarena.player import Player
 from adarena.report import Report
+from adarena_protocol.errors import UserError
 from adarena_protocol.messages import (
     AgentMessage,
     Answer,
@@ -29,6 +31,7 @@ from adarena_protocol.messages import (
 
 log = logging.getLogger("adarena")
 
+LAST_WORK: Final = 5.0
 LINGER: Final = 0.02  # Seconds that a finished answer may wait for others to share its frame.
 
 
@@ -88,6 +91,16 @@ class Session:
     def hello(self) -> Hello:
         """Says what has arrived so far, so that the server can repeat the rest."""
         return Hello(session=self.id, games=[(id, g.next_day) for id, g in self._games.items()])
+
+    async def conclude(self) -> None:
+        """After a goodbye, let the agent see its last reports. Raises UserError for a refusal."""
+        assert self.goodbye is not None
+        if self.goodbye.error:
+            raise UserError(self.goodbye.text)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORK):
+                await self.idle()
+        log.info("%s", self.goodbye.text)
 
     async def idle(self) -> None:
         """Wait until the agent has seen everything that has arrived."""

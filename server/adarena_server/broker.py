@@ -1,7 +1,7 @@
 """The embedded broker: amqtt on loopback, for processes that this command starts and no others.
 
-amqtt does not keep clients apart (wills bypass its ACL, and a duplicate client id evicts without a
-password), so every login name here is as unguessable as its password.
+amqtt does not keep clients apart (a duplicate client id evicts without a password), so every
+login name here is as unguessable as its password.
 """
 
 import logging
@@ -13,7 +13,7 @@ from typing import Any, Final
 
 from amqtt.broker import Broker
 from amqtt.contexts import Action
-from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin
+from amqtt.plugins.base import BaseAuthPlugin
 from amqtt.session import Session
 
 from adarena_protocol.address import Address
@@ -37,17 +37,30 @@ class Passwords(BaseAuthPlugin):
         return expected is not None and secrets.compare_digest(given, expected.encode())
 
 
-class OwnTopics(BaseTopicPlugin):
-    @dataclass
-    class Config:
-        server: str = ""
+class _DirectBroker(Broker):
+    """Hands a message straight to its topic's subscribers, as there are no wildcards here.
 
-    async def topic_filtering(
-        self, *, session: Session | None = None, topic: str | None = None, action: Any = None
-    ) -> bool:
-        name = (session and session.username) or ""
+    amqtt 0.12's own broadcast loses a message when someone subscribes meanwhile, and formats every
+    payload for a debug log that is off.
+    """
+
+    server_name = ""
+
+    async def _broadcast_message(
+        self, session: Session | None, topic: str | None, data: Any, force_qos: int | None = None
+    ) -> None:
+        if session and await self._topic_filtering(session, topic or "", Action.PUBLISH):
+            for subscriber, _ in list(self._subscriptions.get(topic or "", ())):
+                if subscriber.transitions.state == "connected" and (
+                    handler := self._get_handler(subscriber)
+                ):
+                    await handler.mqtt_publish(topic or "", data, 0, retain=False)
+
+    async def _topic_filtering(self, session: Session, topic: str, action: Action) -> bool:
+        """The server may use any topic, and an agent its own two."""
+        name = session.username or ""
         own = to_server(name) if action == Action.PUBLISH else to_agent(name)
-        return topic == own or name == self._get_config_option("server")
+        return topic == own or name == self.server_name
 
 
 @asynccontextmanager
@@ -58,10 +71,10 @@ async def embedded_broker(logins: Mapping[str, str]) -> AsyncIterator[Address]:
     name, password = new_login()
     plugins = {
         f"{__name__}.Passwords": {"logins": {**logins, name: password}},
-        f"{__name__}.OwnTopics": {"server": name},
     }
     listeners = {"default": {"type": "tcp", "bind": f"{HOST}:0"}}
-    broker = Broker({"listeners": listeners, "plugins": plugins})
+    broker = _DirectBroker({"listeners": listeners, "plugins": plugins})
+    broker.server_name = name
     await broker.start()
     try:
         # amqtt has no public way to tell which port the system chose.

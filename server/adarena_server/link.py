@@ -36,6 +36,8 @@ from adarena_server.seats import PATIENCE, Reply
 
 RESEND_AFTER: Final = 0.1  # A younger report may simply have crossed the agent's hello.
 
+Send = Callable[[ServerMessage], None]
+
 
 class LinkSeat:
     """A link's place in one game."""
@@ -90,7 +92,7 @@ class Link:
         self.name = name
         self.deadline = deadline
         self.log = log
-        self.send: Callable[[ServerMessage], None] = lambda _: None
+        self.send: Send = lambda _: None
         self.listeners: list[Callable[[], None]] = []
         self.on_hang: Callable[[], None] | None = None
         self.text = ""
@@ -151,14 +153,15 @@ class Link:
 
     # What a gateway calls.
 
-    def receive(self, message: AgentMessage | Malformed) -> None:
+    def receive(self, message: AgentMessage | Malformed, via: Send | None = None) -> None:
+        """`via` sends by the way that the message came. A hello that is accepted makes it `send`."""
         match message:
             case Bundle():
                 self._answered(message.game, message.day, message)
             case Failure():
                 self._answered(message.game, message.day, Miss("error", message.reason))
             case Hello():
-                self._greet(message)
+                self._greet(message, via or self.send)
             case Bye() if self.online and message.session in ("", self._session):
                 self.online = False
                 self._changed()
@@ -171,17 +174,17 @@ class Link:
         """Tell the agent that there are no more games for it."""
         self.send(Goodbye(text=text, error=error))
 
-    def _greet(self, hello: Hello) -> None:
+    def _greet(self, hello: Hello, via: Send) -> None:
         if refusal := self._refusal(hello):
             self.log(refusal)
-            self.send(Goodbye(text=refusal, error=True, session=hello.session or None))
+            via(Goodbye(text=refusal, error=True, session=hello.session or None))
             return
         new, back = hello.session != self._session, not self.online
         if new and self._session:
             self._replaced.append(self._session)
         if new:
             self._session, self._has_finished = hello.session, False
-        self.online, self.max_games = True, hello.max_games
+        self.online, self.max_games, self.send = True, hello.max_games, via
         self.send(Welcome(deadline=self.deadline, text=self.text))
 
         known = dict(hello.games)

@@ -35,8 +35,9 @@ class MqttGateway:
         self._links = {to_server(name): link for name, link in links.items()}
         self._admit = admit
         self.connection = Connection(address, self._links, self._on_frame, self._on_state, tls=tls)
-        for name, link in links.items():
-            link.send = partial(self.connection.send, to_agent(name))
+        self._ways = {
+            link: partial(self.connection.send, to_agent(name)) for name, link in links.items()
+        }
         self._connected = asyncio.Event()
         self._away: set[Link] = set()
         self._grace: asyncio.TimerHandle | None = None
@@ -63,7 +64,7 @@ class MqttGateway:
             if link in self._away:
                 self._release(link)
             for message in unpack_from_agent(frame):
-                link.receive(message)
+                link.receive(message, self._ways[link])
 
     def _on_state(self, up: bool) -> None:
         if self._grace:
@@ -72,7 +73,7 @@ class MqttGateway:
             self._connected.set()
             self._grace = asyncio.get_running_loop().call_later(GRACE, self._end_grace)
             return
-        for link in self._links.values():
+        for link in [link for link, way in self._ways.items() if link.send is way]:
             link.clock.hold("outage")
             link.online = False  # Its next hello then restarts its time, and gets what was lost.
             self._away.add(link)

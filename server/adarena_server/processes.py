@@ -70,7 +70,8 @@ async def spawn(
     finally:
         reaper.kill(child.pid)
         with contextlib.closing(transport), contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(child.drained.wait(), 2)
+            async with asyncio.timeout(2):
+                await child.drained.wait()
 
 
 class AgentProcess:

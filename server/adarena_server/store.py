@@ -143,8 +143,8 @@ class Store:
         """Add a round, or update the one of that name. Its rules and seed never change."""
         with self._explained(), self._db:
             self._db.execute(
-                "INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE "
-                "SET games = excluded.games, open = excluded.open, "
+                "INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (name) DO UPDATE SET games = excluded.games, open = excluded.open, "
                 "show_bids = excluded.show_bids, settings = excluded.settings",
                 (
                     round.name,
