@@ -24,7 +24,7 @@ class Bids:
     [0.0, 1.0]
     """
 
-    __slots__ = ("_columns", "total_limit")
+    __slots__ = ("_columns", "_own", "total_limit")
 
     def __init__(
         self,
@@ -35,6 +35,7 @@ class Bids:
     ) -> None:
         # Kept as given until someone asks for an array, which most agents never do.
         self._columns: dict[str, Any] = {"bid": bid, "ad": ad, "limit": limit}
+        self._own: dict[str, NDArray[Any]] = {}
         self.total_limit = total_limit
 
     @property
@@ -85,13 +86,13 @@ class Bids:
         }
 
     def _array(self, name: str) -> NDArray[Any]:
-        """The column as an array that can take any value of its kind."""
+        """The column as an array that can take any value of its kind, and is not the caller's."""
         given = self._columns[name]
-        if isinstance(given, np.ndarray) and given.dtype in (np.float64, object):
-            return given
+        if name in self._own and self._own[name] is given:
+            return self._own[name]
         values = _listed(given) or [None] * len(QUERIES)
         kind = object if name == "ad" or None in values else np.float64
-        array = self._columns[name] = np.array(values, dtype=kind)
+        array = self._columns[name] = self._own[name] = np.array(values, dtype=kind)
         return array
 
     def __repr__(self) -> str:

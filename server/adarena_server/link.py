@@ -154,7 +154,7 @@ class Link:
     # What a gateway calls.
 
     def receive(self, message: AgentMessage | Malformed, via: Send | None = None) -> None:
-        """`via` sends by the way that the message came. A hello that is accepted makes it `send`."""
+        """`via` answers by the way that the message came. An accepted hello makes it `send`."""
         match message:
             case Bundle():
                 self._answered(message.game, message.day, message)

@@ -25,6 +25,8 @@ FIRST_BATCH: Final = 4
 MAX_BATCH: Final = 64  # Games in flight share MQTT frames, which is what makes the network cheap.
 CORES_PER_BROKER: Final = 4  # The agents' processes need cores too.
 DEATHS: Final = 5  # Workers that may die in a row before the pool gives up.
+# loky would replace a worker that grows by 300 MB, as one does when it compiles the engine.
+WORKER_ENV: Final = {"OPENBLAS_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 Batch = Future[tuple[list[GameRecord], float]]
 
@@ -37,7 +39,7 @@ class _Local:
 
     def submit(self, *call: Any) -> Batch:
         if not self._executor:
-            self._executor = loky.ProcessPoolExecutor(1, env={"OPENBLAS_NUM_THREADS": "1"})
+            self._executor = loky.ProcessPoolExecutor(1, env=WORKER_ENV)
             self._group: Future[int] = self._executor.submit(worker.detach)
             self._group.add_done_callback(lambda pid: pid.exception() or reaper.adopt(pid.result()))
         try:

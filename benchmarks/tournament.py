@@ -1,0 +1,88 @@
+"""Recorded games of the default field, from the command's start to its end, and their export."""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.measure import Row, adarena, measure
+
+REPORT, BUNDLE = 2130, 330  # Bytes on the wire.
+
+
+def run(quick: bool) -> Iterator[Row]:
+    usual = 40 if quick else 200
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = (Path(scratch, str(number)) for number in range(100))
+
+        def play(interface: str, games: int, *options: object) -> tuple[Row, Path]:
+            out = next(folders)
+            with measure("tournament", interface, games, "game") as row:
+                adarena("tournament", "--games", games, "--out", out, *options)
+            return row, out
+
+        play("", 1, "--in-process")  # Compiles, if nothing has yet.
+        with measure("start-up", "CLI, `--version`") as row:
+            adarena("--version")
+        yield row
+        with measure("start-up", "`import adarena`") as row:
+            subprocess.run([sys.executable, "-c", "import adarena"], check=True)
+        yield row
+        yield first_result(next(folders))
+        for interface, options in (("MQTT, embedded", ()), ("in-process", ("--in-process",))):
+            stores = []
+            for games in (1, usual, 10 * usual):
+                row, out = play(interface, games, *options)
+                stores.append((games, out))
+                yield row
+        alone, _ = play("in-process, one worker", 10 * usual, "--in-process", "--workers", 1)
+        alone.note = f"all cores are {alone.wall / row.wall:.2f} times as fast"
+        yield alone
+        yield bare_tcp(usual)
+        for games, out in stores[1:]:
+            for command in ("export", "replay"):
+                with measure(command, "CLI", games, "game") as row:
+                    adarena(command, out)
+                yield row
+
+
+def first_result(out: Path) -> Row:
+    command = [sys.executable, "-m", "adarena_cli", "tournament", "--games", "8", "--out", str(out)]
+    with measure("tournament", "MQTT, embedded", 8, "game") as row:
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            assert process.stderr is not None
+            process.stderr.readline()
+            row.note = f"first result after {time.perf_counter() - start:.1f} s"
+            process.communicate()
+    return row
+
+
+def bare_tcp(games: int) -> Row:
+    """The floor for any transport: a game's bytes, a message at a time, and nothing else."""
+    exchanges = games * 60 * 8
+
+    def talk(peer: socket.socket, sent: int, expected: int, first: bool) -> None:
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with peer:
+            for _ in range(exchanges):
+                if first:
+                    peer.sendall(bytes(sent))
+                peer.recv(expected, socket.MSG_WAITALL)
+                if not first:
+                    peer.sendall(bytes(sent))
+
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        measure("the same bytes", "bare TCP", games, "game") as row,
+    ):
+        agent = socket.create_connection(listener.getsockname())
+        thread = threading.Thread(target=talk, args=(agent, BUNDLE, REPORT, False))
+        thread.start()
+        talk(listener.accept()[0], REPORT, BUNDLE, True)
+        thread.join()
+    return row
