@@ -1,5 +1,171 @@
-"""Commands: evolve."""
+"""Commands: evolve, and the studies of evolution."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal
 
 import typer
 
+from adarena_cli.options import Cluster, Deadline, InProcess, Json, Rules, Seed, Workers
+from adarena_cli.output import print_json, progress, stderr, stdout
+from adarena_protocol.errors import UserError
+
 app = typer.Typer()
+
+RECIPE: Final = "The recipe (by default, the preset's)"
+TUNING: Final = "Tuning an agent's settings instead of a genome"
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="For the results, and to resume from.")]
+
+
+def _recipe_option(text: str, **limits: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel=RECIPE, **limits)
+
+
+Generations = Annotated[int | None, _recipe_option("Default 200, thesis 400.", min=1, max=100_000)]
+Population = Annotated[int | None, _recipe_option("Default 48, thesis 24.", min=4, max=1000)]
+Against = Annotated[
+    list[str] | None,
+    _recipe_option("An opponent; may be repeated. Default: the heuristics.", metavar="AGENT"),
+]
+
+
+@app.command()
+def evolve(
+    out: Out,
+    preset: Annotated[
+        Literal["default", "thesis"], typer.Option(help="thesis is Rajan 2011 to the letter.")
+    ] = "default",
+    seed: Seed = None,
+    rules: Rules = "tac2010",
+    generations: Generations = None,
+    population: Population = None,
+    games_each: Annotated[
+        int | None, _recipe_option("Games per candidate and generation.", min=1, max=1000)
+    ] = None,
+    encoding: Annotated[
+        Literal["wide", "roi", "position"] | None, _recipe_option("The kind of genome.")
+    ] = None,
+    optimiser: Annotated[
+        Literal["cmaes", "marleda", "independent", "ga"] | None,
+        _recipe_option("independent is marleda with no edges."),
+    ] = None,
+    selection: Annotated[
+        Literal["truncation", "tournament"] | None, _recipe_option("For all but cmaes.")
+    ] = None,
+    against: Against = None,
+    seats: Annotated[int | None, _recipe_option("Candidates in each game.", min=1)] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option("--agent", metavar="AGENT", help="A Python agent.", rich_help_panel=TUNING),
+    ] = None,
+    tune: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=LOW:HIGH", help="May be repeated.", rich_help_panel=TUNING),
+    ] = None,
+    deadline: Deadline = 10.0,
+    in_process: InProcess = False,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Evolve a bidder, or tune the settings of yours. Run the same command again to resume.
+
+    The default run takes about ten minutes on two cores, and less with `--in-process`.
+
+    Example: `adarena evolve --out runs/evolved`, then
+    `adarena tournament runs/evolved/best.json value margin pacer`
+
+    Example: `adarena evolve --agent my.py --tune fraction=0.1:0.6 --generations 20 --out runs/my`
+    """
+    from adarena_lab.evolution import runs
+    from adarena_lab.evolution.journal import Journal
+    from adarena_lab.evolution.recipe import Recipe
+    from adarena_lab.evolution.subjects import Settings
+    from adarena_server.game.rules import load_rules
+    from adarena_server.seeds import new_seed
+
+    if agent and encoding:
+        raise UserError("--encoding is for genomes, and --agent tunes settings; give only one")
+    if seed is None:
+        earlier = Journal(out).run()
+        seed = earlier.recipe.seed if earlier else new_seed()
+    plain = {
+        "seed": seed,
+        "generations": generations,
+        "population": population,
+        "games_each": games_each,
+        "encoding": encoding,
+        "optimiser": optimiser,
+        "selection": selection,
+        "seats": seats,
+        "agent": agent,
+    }
+    changes = plain | {"rules": load_rules(rules), "opponents": against, "ranges": _ranges(tune)}
+    recipe = Recipe.of(preset, **{k: value for k, value in changes.items() if value is not None})
+    named = {
+        "preset": None if preset == "default" else preset,
+        "rules": None if rules == "tac2010" else rules,
+    }
+    origin = _command(named | plain | {"against": against, "tune": tune})
+    with _resumable():
+        venue = runs.Venue(in_process, workers, cluster, deadline)
+        result = runs.evolve(recipe, out, venue, origin=origin, progress=progress)
+
+    run, subject = result.coordinator, result.coordinator.subject
+    winner = subject.spec(result.outcome.vector) if isinstance(subject, Settings) else result.best
+    summary = {
+        "generations": recipe.generations,
+        "games": run.games,
+        "held_out_games": run.held_out_games,
+        "held_out": result.outcome.held_out,
+        "seed": seed,
+        "best": result.best,
+        "agent": winner,
+        "report": result.report,
+    }
+    if json:
+        print_json(summary)
+    else:
+        stdout.print(
+            f"{recipe.generations:,} generations and {run.games:,} games, seed {seed}. "
+            f"The winner earns {result.outcome.held_out:,.0f} in held-out games.\n"
+            f"Report:  {result.report}\n"
+            f"Play it: adarena tournament {shlex.quote(str(winner))} value margin pacer position",
+            soft_wrap=True,
+        )
+
+
+def _ranges(texts: list[str] | None) -> dict[str, tuple[float, float]]:
+    ranges = {}
+    for text in texts or []:
+        name, _, ends = text.partition("=")
+        if name.strip() in ranges:
+            raise UserError(f"--tune names {name} twice")
+        try:
+            low, high = map(float, ends.split(":"))
+        except ValueError:
+            raise UserError(f"--tune takes KEY=LOW:HIGH, as in pace=0.8:1.5, not {text}") from None
+        ranges[name.strip()] = (low, high)
+    return ranges
+
+
+def _command(options: Mapping[str, Any]) -> str:
+    """The command line of these options, less those that are None."""
+    words = ["adarena", "evolve"]
+    for name, given in options.items():
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None:
+                words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join(words)
+
+
+@contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        stderr.print("Stopped. To resume, run the same command again.")
+        raise

@@ -108,8 +108,9 @@ class Plan:
 
     def __init__(self, terms: Terms, game: GameInfo) -> None:
         self._terms, self._game = terms, game
-        self._share = game.capacity / game.capacity_window
-        self._size = math.log(game.capacity / USUAL_CAPACITY)
+        capacity = max(game.capacity, 1)
+        self._share = capacity / game.capacity_window
+        self._size = math.log(capacity / USUAL_CAPACITY)
         # Tomorrow's window holds tomorrow, today, and these reported days.
         reported = max(game.capacity_window - 2, 0)
         self._window = deque([1.0] * reported, maxlen=reported)

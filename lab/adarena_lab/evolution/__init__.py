@@ -1,0 +1,1 @@
+"""Evolving bidders. docs/evolution.md is the manual."""

@@ -1,0 +1,116 @@
+"""A run's folder. The record of every generation is also the checkpoint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Final, Literal, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from adarena.report import Floats
+from adarena_lab.evolution.recipe import Recipe
+from adarena_protocol.errors import UserError, explain
+from adarena_server.files import lock_folder, write_atomically
+
+RUN: Final = "run.json"
+GENERATIONS: Final = "generations.jsonl"
+LATEST: Final = "latest.json"
+BEST: Final = "best.json"
+REPORT: Final = "report.html"
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Outcome(BaseModel):
+    genes: list[float]
+    held_out: float
+
+    @property
+    def vector(self) -> Floats:
+        return np.array(self.genes)
+
+
+class Run(BaseModel):
+    version: Literal[1]
+    origin: str
+    recipe: Recipe
+    agents: list[str]  # Their identities, which change with their files.
+    outcome: Outcome | None = None
+
+
+class Generation(BaseModel):
+    number: int  # From 1.
+    genomes: list[list[float]]
+    fitness: list[float]
+    held_out: float | None  # The leader's mean score, in the generations where it is measured.
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def run(self) -> Run | None:
+        path = self.folder / RUN
+        return _parse(Run, path.read_bytes(), str(path)) if path.exists() else None
+
+    def generations(self) -> Iterator[Generation]:
+        """Those written in full. A last line that a kill or a full disk cut short is left out."""
+        path = self.folder / GENERATIONS
+        for number, line in enumerate(self._lines(), 1):
+            generation = _parse(Generation, line, f"{path}, line {number},")
+            if generation.number != number:
+                raise UserError(f"{path} is damaged: line {number} is not generation {number}")
+            yield generation
+
+    def _lines(self) -> Iterator[bytes]:
+        if (self.folder / GENERATIONS).exists():
+            with (self.folder / GENERATIONS).open("rb") as file:
+                yield from (line for line in file if line.endswith(b"\n"))
+
+    @contextmanager
+    def claim(self, wanted: Run) -> Iterator[Run]:
+        """Start this run, or take it up again, and keep other commands out."""
+        with lock_folder(self.folder):
+            run = self.run() or self._start(wanted)
+            self._check_same(run, wanted)
+            with (self.folder / GENERATIONS).open("ab") as file:
+                file.truncate(sum(map(len, self._lines())))
+            yield run
+
+    def _start(self, run: Run) -> Run:
+        for name in (GENERATIONS, LATEST, BEST, REPORT):
+            if (self.folder / name).exists():
+                raise UserError(f"a run would overwrite {self.folder / name}; give another --out")
+        self.save(run)
+        return run
+
+    def _check_same(self, run: Run, wanted: Run) -> None:
+        theirs = dict(run.recipe)
+        differing = [name for name, value in wanted.recipe if value != theirs[name]]
+        if not differing and list(wanted.recipe.ranges) != list(run.recipe.ranges):
+            differing.append("the order of the settings")
+        if not differing and wanted.agents != run.agents:
+            differing.append("the contents of an agent's file")
+        if differing:
+            raise UserError(
+                f"{self.folder} holds a run that differs in {', '.join(differing)}. "
+                f"Give another --out, or repeat its command to resume it: {run.origin}"
+            )
+
+    def append(self, generation: Generation) -> None:
+        with (self.folder / GENERATIONS).open("ab") as file:
+            file.write(generation.model_dump_json().encode() + b"\n")
+
+    def save(self, run: Run) -> None:
+        self.write(RUN, run.model_dump_json(indent=1).encode() + b"\n")
+
+    def write(self, name: str, content: bytes) -> None:
+        write_atomically(self.folder / name, content)
+
+
+def _parse(model: type[Model], content: bytes, place: str) -> Model:
+    try:
+        return model.model_validate_json(content)
+    except ValidationError as error:
+        raise UserError(f"{place} is damaged or from another version: {explain(error)}") from None

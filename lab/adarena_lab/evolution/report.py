@@ -1,0 +1,45 @@
+"""A run's report: one HTML file that needs nothing else."""
+
+import base64
+from importlib.resources import files
+from typing import Final
+
+import jinja2
+import numpy as np
+
+from adarena.report import Floats
+from adarena_agents.evolved.strategy import gene_names
+from adarena_lab.evolution import figures
+from adarena_lab.evolution.coordinator import Coordinator
+from adarena_lab.evolution.journal import Outcome
+
+EDGES_DRAWN: Final = 40
+EDGES_LISTED: Final = 10
+
+
+def strongest(dependencies: Floats, count: int) -> list[tuple[int, int, float]]:
+    pairs = np.argwhere(dependencies > 0)
+    order = np.argsort(-dependencies[dependencies > 0], kind="stable")[:count]
+    return [(one, other, float(dependencies[one, other])) for one, other in pairs[order].tolist()]
+
+
+def render(coordinator: Coordinator, outcome: Outcome, origin: str) -> str:
+    blocks, genes = coordinator.subject.blocks, outcome.vector
+    edges = strongest(coordinator.optimiser.dependencies(), EDGES_DRAWN)
+    pictures = {
+        "curves": figures.curves(coordinator.fitness, coordinator.held_out),
+        "genome": figures.heat_map(genes, blocks),
+    }
+    if edges:
+        pictures["graph"] = figures.graph(edges, blocks)
+    source = (files(__package__) / "report.html").read_text(encoding="utf-8")
+    return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        origin=origin,
+        recipe=coordinator.recipe,
+        games=coordinator.games,
+        held_out=outcome.held_out,
+        settings=coordinator.subject.params(genes) if coordinator.recipe.agent else {},
+        edges=edges[:EDGES_LISTED],
+        names=gene_names(blocks),
+        images={key: base64.b64encode(figures.png(f)).decode() for key, f in pictures.items()},
+    )

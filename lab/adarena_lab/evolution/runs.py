@@ -1,0 +1,82 @@
+"""A whole run, from a recipe to a folder with the winner and its report."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from adarena_lab.evolution.coordinator import Coordinator
+from adarena_lab.evolution.journal import BEST, REPORT, Journal, Outcome, Run
+from adarena_lab.evolution.recipe import Recipe
+from adarena_server.game.rules import Rules
+from adarena_server.pool import Pool
+from adarena_server.roster import Entry, Setup
+
+# Given a label, a total and the number done, it yields the call that counts one more.
+Progress = Callable[[str, int, int], AbstractContextManager[Callable[[], None]]]
+
+
+def silent(label: str, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Where games are played. It has no bearing on their results."""
+
+    in_process: bool = False
+    workers: int | None = None
+    cluster: str | None = None
+    deadline: float = 10.0
+
+    def pool(
+        self, rules: Rules, roster: Sequence[Entry], folder: Path, *, history: bool = False
+    ) -> Pool:
+        logs = folder.resolve() / "logs"
+        setup = Setup(rules, roster, self.deadline, self.in_process, logs, history)
+        return Pool(setup, workers=self.workers, cluster=self.cluster)
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    outcome: Outcome
+    coordinator: Coordinator
+
+    @property
+    def best(self) -> Path:
+        return self.folder / BEST
+
+    @property
+    def report(self) -> Path:
+        return self.folder / REPORT
+
+
+def evolve(
+    recipe: Recipe,
+    out: Path | str,
+    venue: Venue | None = None,
+    *,
+    origin: str = "",
+    progress: Progress = silent,
+) -> Result:
+    """Run the recipe in this folder, or what remains of it. `origin` is noted in the files."""
+    coordinator, journal = Coordinator(recipe), Journal(Path(out))
+    agents = [entry.identity for entry in coordinator.roster]
+    with journal.claim(Run(version=1, origin=origin, recipe=recipe, agents=agents)) as run:
+        coordinator.resume(journal)
+        outcome = run.outcome
+        if outcome is None:
+            with (
+                (venue or Venue()).pool(recipe.rules, coordinator.roster, journal.folder) as pool,
+                progress("Generations", recipe.generations, len(coordinator.fitness)) as advance,
+            ):
+                outcome = coordinator.finish(run, journal, pool.play, advance)
+        result = Result(journal.folder, outcome, coordinator)
+        if not result.best.exists():
+            journal.write(BEST, coordinator.subject.dump(outcome.vector, run.origin))
+        if not result.report.exists():
+            from adarena_lab.evolution.report import render  # Matplotlib is slow to load.
+
+            journal.write(REPORT, render(coordinator, outcome, run.origin).encode())
+    return result

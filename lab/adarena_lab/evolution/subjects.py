@@ -1,0 +1,95 @@
+"""What the genes stand for: a genome, or the numeric settings of any agent."""
+
+import contextlib
+import sys
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+from pydantic_core import to_json
+
+from adarena.loading import Spec, load_agent
+from adarena.report import Floats
+from adarena_agents.evolved import ENCODINGS, Encoding, Genome
+from adarena_agents.evolved.strategy import Block
+from adarena_protocol.errors import UserError
+
+
+class Subject(Protocol):
+    agent: str  # The AGENT that plays the candidates.
+    blocks: tuple[Block, ...]
+    start: Floats
+
+    def params(self, genes: Floats) -> dict[str, Any]:
+        """The agent's settings for these genes."""
+
+    def dump(self, genes: Floats, origin: str) -> bytes:
+        """The file that holds them."""
+
+
+class Genomes:
+    agent = "evolved"
+
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self.blocks = ENCODINGS[encoding].blocks
+        self.start = np.zeros(ENCODINGS[encoding].size())
+
+    def params(self, genes: Floats) -> dict[str, Any]:
+        return {"genome": self._genome(genes, "").model_dump()}
+
+    def dump(self, genes: Floats, origin: str) -> bytes:
+        return to_json(self._genome(genes, origin), indent=1) + b"\n"
+
+    def _genome(self, genes: Floats, origin: str) -> Genome:
+        return Genome(version=1, encoding=self._encoding, origin=origin, genes=genes.tolist())
+
+
+class Settings:
+    """Genes of -1 and 1 are the ends of each range. The search starts at the present values.
+
+    A setting stays whole if its class gives it as an `int`, and both ends of its range are whole.
+    """
+
+    def __init__(self, agent: str, ranges: Mapping[str, tuple[float, float]]) -> None:
+        if agent.startswith(("exec:", "classic:")):
+            raise UserError(f"{agent} has no settings to tune; only Python agents do")
+        with contextlib.redirect_stdout(sys.stderr):  # What it prints on import is no result.
+            bidder = load_agent(agent)
+        self.agent, self._names = agent, list(ranges)
+        self.blocks: tuple[Block, ...] = (Block("setting", tuple(ranges)),)
+        self._low, self._high = np.array(list(ranges.values()), dtype=float).T
+        self._kinds: list[type] = []
+        for name, ends in ranges.items():
+            default = getattr(bidder.cls, name, 0.0)
+            if isinstance(default, bool) or not isinstance(default, int | float):
+                raise UserError(f"{agent}: {name} is not a number, so it cannot be tuned")
+            whole = isinstance(default, int) and all(float(end).is_integer() for end in ends)
+            self._kinds.append(int if whole else float)
+        try:
+            for end in (-1.0, 1.0):
+                bidder.cls.prepare({**bidder.params, **self.params(np.full(len(ranges), end))})
+        except ValueError as error:
+            raise UserError(f"{agent}: {error}") from None
+        present = [bidder.params.get(name, getattr(bidder.cls, name)) for name in ranges]
+        self.start = (2 * (np.array(present) - self._low) / (self._high - self._low) - 1).clip(
+            -1, 1
+        )
+
+    def params(self, genes: Floats) -> dict[str, Any]:
+        values = (self._low + (genes + 1) / 2 * (self._high - self._low)).tolist()
+        return {
+            name: round(value) if kind is int else float(f"{value:.10g}")
+            for name, kind, value in zip(self._names, self._kinds, values, strict=True)
+        }
+
+    def spec(self, genes: Floats) -> str:
+        """The AGENT with these settings."""
+        given = Spec.parse(self.agent)
+        source = ":".join(filter(None, (given.source, given.class_name)))
+        settings = given.settings | self.params(genes)
+        return f"{source}@{','.join(f'{k}={to_json(v).decode()}' for k, v in settings.items())}"
+
+    def dump(self, genes: Floats, origin: str) -> bytes:
+        content = {"agent": self.spec(genes), "settings": self.params(genes), "origin": origin}
+        return to_json({"version": 1, **content}, indent=1) + b"\n"
