@@ -1,5 +1,243 @@
 """Commands: init, entrant and serve."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from adarena_cli.options import Json, Rules
+from adarena_cli.output import print_json, progress, stderr, stdout
+from adarena_protocol.errors import UserError
+
+if TYPE_CHECKING:
+    from adarena_server.store import Store
+
 app = typer.Typer()
+entrant = typer.Typer(
+    help="Add, list and revoke entrants, also while the server runs.\n\n"
+    "Example: `adarena entrant add course ada`",
+    no_args_is_help=True,
+)
+app.add_typer(entrant, name="entrant")
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The competition's folder.")]
+
+
+@app.command()
+def init(
+    folder: Folder,
+    address: Annotated[
+        str,
+        typer.Option(
+            metavar="HOST",
+            help="This machine, as entrants know it. Any but loopback opens it to all, with TLS.",
+        ),
+    ] = "127.0.0.1",
+    broker_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="For agents. Default: a free one.")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="Default: the folder's name.")] = None,
+    rules: Rules = "tac2010",
+    deadline: Annotated[float, typer.Option(help="Seconds that an agent has for each day.")] = 2.0,
+    json: Json = False,
+) -> None:
+    """Start a competition for other people's agents, by writing its commented competition.toml.
+
+    Example: `adarena init course --address arena.example.edu`
+    """
+    from adarena_server.hosting.competition import create_competition
+
+    path = create_competition(
+        folder, title=title, rules=rules, deadline=deadline, address=address, port=broker_port
+    )
+    if json:
+        print_json({"file": path})
+    else:
+        steps = f"  adarena entrant add {folder} NAME\n  adarena serve {folder}"
+        stdout.print(f"Wrote {path}. Read it over, and then:\n{steps}", soft_wrap=True)
+
+
+@entrant.command()
+def add(
+    folder: Folder,
+    name: Annotated[
+        str | None, typer.Argument(help="The entrant's public name, or a class list's .csv file.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="A class list.")] = None,
+    column: Annotated[
+        str | None,
+        typer.Option(help="The list's column of names. Default: team, username or name."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a list's URLs to this CSV, for a mail merge."),
+    ] = None,
+    renew: Annotated[
+        bool, typer.Option("--renew", help="Give a registered name a new URL, voiding its old one.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Register an entrant or a class list, and print the one URL that each needs.
+
+    A URL holds a password that is stored only as a hash, so it cannot be shown again. Names on a
+    list that are registered already are left as they are.
+
+    Example: `adarena entrant add course ada`, or `adarena entrant add course class.csv --out
+    urls.csv`
+    """
+    from collections.abc import Mapping
+
+    from adarena_server.hosting.classlist import Member, read_class_list, write_urls
+    from adarena_server.hosting.entrants import add_entrants
+
+    if name and not csv and Path(name).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
+        csv, name = Path(name), None
+    if (name is None) == (csv is None):
+        raise UserError("give either one NAME or one class list")
+    members = read_class_list(csv, column) if csv else [Member(name or "", "")]
+    names = list(dict.fromkeys(member.name for member in members))
+
+    def deliver(urls: Mapping[str, str]) -> None:
+        if out and urls:
+            write_urls(out, members, urls)
+
+    urls = add_entrants(
+        folder, names, known="renew" if renew else "skip" if csv else "refuse", deliver=deliver
+    )
+    try:
+        _await_server(folder)
+    finally:  # Even on Ctrl-C, since there is no other copy.
+        if json:
+            added = [{"name": name, "url": url} for name, url in urls.items()]
+            print_json({"entrants": added} if csv else added[0])
+        elif not out:
+            for name, url in urls.items():
+                print(f"{name}\t{url}" if csv else url)
+    if csv:
+        where = f"; their URLs are in {out}" if out and urls else ""
+        kept = f" {len(names) - len(urls)} were registered already." * (len(urls) < len(names))
+        stderr.print(f"Added {len(urls)} entrants{where}.{kept}", soft_wrap=True)
+
+
+@entrant.command("list")
+def list_entrants(folder: Folder, json: Json = False) -> None:
+    """Show who is registered.
+
+    Example: `adarena entrant list course`
+    """
+    from rich.table import Table
+
+    from adarena_server.hosting.competition import load_competition
+    from adarena_server.hosting.entrants import read_register
+
+    load_competition(folder)
+    accounts = sorted(read_register(folder).accounts.items())
+    if json:
+        rows = [{"name": n, "issued": a.issued, "revoked": not a.secret} for n, a in accounts]
+        print_json({"entrants": rows})
+        return
+    table = Table("Entrant", "URL issued", "State", box=None, pad_edge=False)
+    for name, account in accounts:
+        issued = f"{account.issued.astimezone():%Y-%m-%d %H:%M}"
+        table.add_row(name, issued, "active" if account.secret else "revoked")
+    stdout.print(table if accounts else "There are no entrants yet.")
+
+
+@entrant.command()
+def revoke(
+    folder: Folder, name: Annotated[str, typer.Argument(help="The entrant.")], json: Json = False
+) -> None:
+    """Void an entrant's URL and disconnect it. Its results stay, and `add --renew` lets it back.
+
+    Example: `adarena entrant revoke course ada`
+    """
+    from adarena_server.hosting.entrants import revoke_entrant
+
+    name = revoke_entrant(folder, name)
+    _await_server(folder)
+    if json:
+        print_json({"name": name, "revoked": True})
+    else:
+        stdout.print(f"Revoked {name}.")
+
+
+def _await_server(folder: Path) -> None:
+    from adarena_server.hosting.entrants import await_server
+    from adarena_server.hosting.telemetry import LOG
+
+    if not await_server(folder):
+        text = f"The change is saved, but the running server has yet to take it; see {folder / LOG}"
+        stderr.print(text, style="yellow", soft_wrap=True)
+
+
+@app.command()
+def serve(
+    folder: Folder,
+    games: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=100_000,
+            help="Wait briefly for the entrants, play this many games each, and end.",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The web site's. Agents use the one in their URLs."),
+    ] = None,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="With --games: keep the site up afterwards.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run a competition: its Mosquitto, its ladder and rounds, and its web site.
+
+    Stop it at any time. The same command goes on from the last finished game.
+
+    Example: `adarena serve course`, or `adarena serve course --games 40`
+    """
+    import asyncio
+    import logging
+    import os
+
+    from adarena_server.hosting.server import serving
+
+    os.umask(0o077)  # The store holds the seeds and bids of open rounds.
+    console = logging.StreamHandler(stderr.file)
+    console.setLevel(logging.INFO)
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=[console])
+    for each_connection in ("adarena", "mqtt"):  # One line tells of an outage, not one an entrant.
+        logging.getLogger(each_connection).setLevel(logging.CRITICAL)
+
+    async def run() -> None:
+        async with serving(folder, games=games, site_port=port, progress=progress) as server:
+            try:
+                await server.programme.run()
+            except asyncio.CancelledError:
+                if not games:  # A ladder has no other end.
+                    _print_round(server.store, server.programme.latest, json)
+                raise
+            _print_round(server.store, server.programme.latest, json)
+            if stay or not games:
+                stderr.print(f"The site stays at {server.site} until Ctrl-C.", soft_wrap=True)
+                await asyncio.Event().wait()
+
+    try:
+        asyncio.run(run())
+    except KeyboardInterrupt:
+        stderr.print("Stopped. The same command goes on from here.")
+        raise
+
+
+def _print_round(store: "Store", name: str | None, json: bool) -> None:
+    import sys
+
+    from adarena_cli.standings import print_standings, standings_json
+    from adarena_server.standings import standings
+
+    table, games = (standings(store.results(name)), len(store.numbers(name))) if name else ([], 0)
+    if json:
+        print_json({"round": name, "games": games, "standings": standings_json(table)})
+    elif table:
+        print_standings(table, f"{name}: {games} games")
+    sys.stdout.flush()

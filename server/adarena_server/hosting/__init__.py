@@ -1,0 +1,1 @@
+"""Competitions for other people's agents: accounts, Mosquitto, rounds and the ladder."""

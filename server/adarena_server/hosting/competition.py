@@ -1,0 +1,225 @@
+"""The competition file: all that a host decides."""
+
+import ipaddress
+import os
+import random
+import re
+import socket
+import tomllib
+from datetime import datetime, timedelta
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Annotated, Any, Final, Literal, Self
+
+import tomli_w
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from adarena_protocol.errors import UserError, explain
+from adarena_protocol.topics import NAME
+from adarena_server.files import lock_folder, write_atomically
+from adarena_server.game.rules import BUILT_IN, Rules, dump_rules, load_rules, read_text
+
+FILE: Final = "competition.toml"
+LOOPBACK: Final = "127.0.0.1"
+LADDER: Final = "ladder"  # The server numbers these rounds itself: ladder-1, ladder-2, ...
+INSTANT: Final = "round"  # The same, for `serve --games`.
+HOUSE_BIDDERS: Final = ("pacer", "position", "margin", "value", "evolved", "dummy")
+QUIET_PORTS: Final = range(20000, 30000)  # Below those that systems lend to outgoing connections.
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _check_host(host: str) -> str:
+    try:
+        return str(ipaddress.ip_address(host.partition("%")[0]))
+    except ValueError:
+        if re.fullmatch(r"\w[\w.-]{0,252}", host, re.ASCII):
+            return host
+        raise ValueError(f"{host!r} is not a host name or an IP address") from None
+
+
+Host = Annotated[str, AfterValidator(_check_host)]
+File = Annotated[Path, AfterValidator(os.path.expanduser), AfterValidator(Path)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Ladder(Section):
+    open: bool = True
+    every: float = Field(300, ge=0.1)
+    hours: float = Field(24, gt=0, le=24 * 366)
+
+
+class PlannedRound(Section):
+    name: str
+    games: int = Field(ge=1, le=100_000)
+    starts: Annotated[datetime, AfterValidator(lambda time: time.astimezone())] | None = None
+    best: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not NAME.fullmatch(self.name):
+            raise ValueError("a round's name is one word of letters, digits, '_', '.' and '-'")
+        if re.fullmatch(rf"({LADDER}|{INSTANT})-\d+", self.name):
+            raise ValueError(f"the server keeps names like {self.name} for its own rounds")
+        return self
+
+
+class Listener(Section):
+    listen: Host = LOOPBACK
+    tls: bool | None = None
+
+    @property
+    def encrypted(self) -> bool:
+        return not is_loopback(self.listen) if self.tls is None else self.tls
+
+
+class BrokerSettings(Listener):
+    address: Host = LOOPBACK
+    port: Port = 8883
+    existing: bool = False
+    reload: str = ""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if is_loopback(self.listen) and not is_loopback(self.address):
+            raise ValueError(f'nobody reaches {self.address} on loopback: set listen = "0.0.0.0"')
+        if self.address in ("0.0.0.0", "::"):
+            raise ValueError("address goes into the entrants' URLs: give this machine's own name")
+        return self
+
+
+class SiteSettings(Listener):
+    port: Annotated[int, Field(ge=0, le=65535)] | None = None
+    show_bids: bool = False
+
+
+class OwnCertificate(Section):
+    chain: File
+    key: File
+    pin: bool = False
+
+
+class ClassicSettings(Section):
+    listen: Host = LOOPBACK
+    port: Port
+
+
+class Competition(Section):
+    """The template `competition.toml`, beside this module, explains each setting."""
+
+    format: Literal[1] = 1
+    title: str = Field("AdArena", max_length=200)
+    rules: str = "tac2010"
+    deadline: float = Field(2, ge=0.1, le=3600)
+    wait: float = Field(20, ge=3, le=24 * 3600)
+    simultaneous: int = Field(32, ge=1, le=1000)
+    house: tuple[str, ...] = Field(HOUSE_BIDDERS, min_length=1)
+    ladder: Ladder = Ladder()
+    rounds: tuple[PlannedRound, ...] = ()
+    broker: BrokerSettings = BrokerSettings()
+    site: SiteSettings = SiteSettings()
+    certificate: OwnCertificate | None = None
+    classic: ClassicSettings | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len({round.name for round in self.rounds}) < len(self.rounds):
+            raise ValueError("two rounds have the same name")
+        if self.rounds and self.rounds[0].best:
+            raise ValueError(f"{self.rounds[0].name} has no round before it to take the best of")
+        starts = [round.starts for round in self.rounds if round.starts]
+        if starts != sorted(starts):
+            raise ValueError("list the rounds in the order in which they start")
+        return self
+
+    def load_rules(self, folder: Path) -> Rules:
+        rules = load_rules(self.rules if self.rules in BUILT_IN else folder / self.rules)
+        block = len(rules.capacities)
+        for round in self.rounds:
+            if round.games % block:
+                raise UserError(
+                    f"{folder / FILE}: {round.name} has {round.games} games, but only a multiple "
+                    f"of {block} gives every entrant the same capacities"
+                )
+        return rules
+
+
+def load_competition(folder: Path) -> Competition:
+    path = folder / FILE
+    if not path.is_file():
+        raise UserError(f"{folder} has no {FILE}; create one with: adarena init {folder}")
+    return _parse(read_text(path), str(path))
+
+
+def _parse(text: str, source: str) -> Competition:
+    try:
+        return Competition.model_validate(tomllib.loads(text))
+    except ValidationError as error:
+        raise UserError(f"{source}: {explain(error)}") from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise UserError(f"{source} is not valid TOML: {error}") from None
+
+
+def create_competition(
+    folder: Path,
+    *,
+    title: str | None = None,
+    rules: str = "tac2010",
+    deadline: float = 2.0,
+    address: str = LOOPBACK,
+    port: int | None = None,
+) -> Path:
+    """Write a commented competition file, and a copy of the rules if they are a file."""
+    rule_set = load_rules(rules)
+    everywhere = "::" if ":" in address else "0.0.0.0"
+    day = datetime.now().replace(hour=14, minute=0, second=0, microsecond=0).astimezone()
+    values: dict[str, Any] = {
+        "title": title or folder.resolve().name,
+        "rules": rules if rules in BUILT_IN else "rules.toml",
+        "deadline": deadline,
+        "address": address,
+        "listen": address if is_loopback(address) else everywhere,
+        "port": port or quiet_port(),
+        "qualifying": day + timedelta(days=7),
+        "final": day + timedelta(days=8),
+    }
+    literals = {key: tomli_w.dumps({"_": value})[4:].strip() for key, value in values.items()}
+    text = Template(files(__package__).joinpath(FILE).read_text("utf-8")).substitute(literals)
+    _parse(text, "cannot create the competition")
+
+    contents = {} if rules in BUILT_IN else {folder / values["rules"]: dump_rules(rule_set)}
+    contents = {
+        path: data for path, data in contents.items() if path.resolve() != Path(rules).resolve()
+    }
+    contents[folder / FILE] = text
+    with lock_folder(folder):
+        for path in reversed(contents):
+            if path.exists():
+                raise UserError(f"{path} exists already; edit it, or choose another folder")
+        for path, data in contents.items():
+            write_atomically(path, data)
+    return folder / FILE
+
+
+def is_free(host: str, port: int) -> bool:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, port), family=family).close()
+    except OSError:
+        return False
+    return True
+
+
+def quiet_port() -> int:
+    """A free port that is likely to stay free. A system's own Mosquitto usually holds 1883."""
+    return next(port for port in random.sample(QUIET_PORTS, 1000) if is_free(LOOPBACK, port))

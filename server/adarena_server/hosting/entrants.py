@@ -1,0 +1,159 @@
+"""The entrants' accounts, which commands may change while the server runs."""
+
+import time
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Final, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field, ValidationError
+
+from adarena_protocol.address import Address
+from adarena_protocol.errors import UserError, explain
+from adarena_protocol.topics import NAME, check_name
+from adarena_server.files import write_atomically
+from adarena_server.hosting.certificate import load_certificate
+from adarena_server.hosting.competition import Competition, load_competition
+from adarena_server.hosting.passwords import HASH_PATTERN, hash_password, new_password
+
+FILE: Final = "entrants.json"
+ADMITTED: Final = ".admitted"  # The revision that a running server has put into effect.
+HOUSE: Final = "house-"
+MAX_ENTRANTS: Final = 1000
+
+
+class Account(BaseModel):
+    """A revoked account keeps its name, and with it its results."""
+
+    secret: Annotated[str, Field(pattern=HASH_PATTERN)] | None  # None once revoked.
+    issued: datetime
+    server: str  # The rest of its URL, without the name and password.
+
+
+class Register(BaseModel):
+    format: Literal[1] = 1
+    revision: int = 0
+    accounts: dict[Annotated[str, Field(pattern=f"^{NAME.pattern}$")], Account] = {}
+
+    model_config = {"regex_engine": "python-re"}
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The hashed password of each entrant who may log in."""
+        return {name: entry.secret for name, entry in self.accounts.items() if entry.secret}
+
+    def find(self, name: str) -> str | None:
+        """The registered name that reads the same as this one."""
+        wanted = fold(name)
+        return next((known for known in self.accounts if fold(known) == wanted), None)
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def read_register(folder: Path) -> Register:
+    path = folder / FILE
+    try:
+        return Register.model_validate_json(path.read_bytes()) if path.exists() else Register()
+    except ValidationError as error:
+        raise UserError(f"{path} is damaged, or from a newer AdArena: {explain(error)}") from None
+
+
+@contextmanager
+def _changing(folder: Path) -> Iterator[Register]:
+    try:
+        with FileLock(folder / ".entrants.lock", timeout=30):
+            register = read_register(folder)
+            yield register
+            register.revision += 1
+            write_atomically(folder / FILE, register.model_dump_json(indent=1), 0o600)
+    except Timeout:
+        raise UserError(f"another adarena command is changing the entrants of {folder}") from None
+
+
+def public_address(folder: Path, competition: Competition) -> Address:
+    """Where entrants connect, with no login yet."""
+    broker = competition.broker
+    if not broker.encrypted:
+        return Address("mqtt", broker.address, broker.port, "", "")
+    pin = load_certificate(folder, competition).pin
+    return Address("mqtts", broker.address, broker.port, "", "", pin)
+
+
+def server_of(address: Address) -> str:
+    return f"{address.scheme}://{address.url.rpartition('@')[2]}"
+
+
+def add_entrants(
+    folder: Path,
+    names: Sequence[str],
+    *,
+    known: Literal["refuse", "skip", "renew"] = "refuse",
+    deliver: Callable[[Mapping[str, str]], None] = lambda urls: None,
+) -> dict[str, str]:
+    """Register all of the names or none, and return each new URL. No other copy of it is kept.
+
+    Args:
+        known: What to do with a name that is registered already. Renewing voids its old URL.
+        deliver: Gets the URLs first. If it raises, nobody is registered.
+    """
+    place = public_address(folder, load_competition(folder))
+    urls = {}
+    with _changing(folder) as register:
+        for given in names:
+            name = check_name(unicodedata.normalize("NFC", given))
+            if fold(name).startswith(HOUSE):
+                raise UserError(f"{name}: names that start with {HOUSE} are the house bidders'")
+            if existing := register.find(name):
+                if known == "refuse":
+                    raise UserError(f"{existing} is registered already; --renew gives it a new URL")
+                if known == "skip":
+                    continue
+                name = existing
+            password = new_password()
+            register.accounts[name] = Account(
+                secret=hash_password(password),
+                issued=datetime.now(UTC).replace(microsecond=0),
+                server=server_of(place),
+            )
+            urls[name] = Address(
+                place.scheme, place.host, place.port, name, password, place.pin
+            ).url
+        if len(register.secrets) > MAX_ENTRANTS:
+            raise UserError(f"a competition has at most {MAX_ENTRANTS:,} entrants")
+        deliver(urls)
+    return urls
+
+
+def revoke_entrant(folder: Path, name: str) -> str:
+    """Void an entrant's URL, and return its name as registered."""
+    load_competition(folder)
+    with _changing(folder) as register:
+        if not (found := register.find(name)):
+            raise UserError(f"there is no entrant {name!r} in {folder}")
+        register.accounts[found].secret = None
+    return found
+
+
+def serving_lock(folder: Path) -> FileLock:
+    """Held for as long as a server runs."""
+    return FileLock(folder / ".serving.lock", thread_local=False)
+
+
+def await_server(folder: Path, seconds: float = 30) -> bool:
+    """Wait until the latest change is in effect. False if a server runs, but has not taken it."""
+    revision, end = read_register(folder).revision, time.monotonic() + seconds
+    admitted = folder / ADMITTED
+    while time.monotonic() < end:
+        try:
+            with serving_lock(folder).acquire(timeout=0):
+                return True  # No server runs. The next one reads the accounts as it starts.
+        except Timeout:
+            if admitted.exists() and int(admitted.read_text()) >= revision:
+                return True
+        time.sleep(0.05)
+    return False

@@ -1,0 +1,110 @@
+"""The practice ladder: blocks of games for whoever is connected."""
+
+import asyncio
+import math
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Final
+
+from adarena_server.hosting.competition import LADDER, Ladder
+from adarena_server.hosting.floor import Floor
+from adarena_server.hosting.guest import Guest
+from adarena_server.hosting.house import House
+from adarena_server.hosting.lobby import TICK, Lobby
+from adarena_server.hosting.rounds import Book
+from adarena_server.hosting.telemetry import tell
+from adarena_server.schedule import schedule
+from adarena_server.seeds import new_seed
+from adarena_server.store import Round
+
+SOONEST: Final = 20.0  # Seconds from one block to the next, for an entrant who connects anew.
+OPEN_BLOCKS: Final = 3  # So that a slow rival in one block does not keep an entrant from the next.
+
+
+class Practice:
+    """An entrant is drawn for a whole block, with each capacity in it, and all of the block counts.
+
+    Drawn game by game, it could leave when only its smallest capacity was still to come.
+    """
+
+    def __init__(
+        self,
+        settings: Ladder,
+        book: Book,
+        lobby: Lobby,
+        floor: Floor,
+        house: House,
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._settings, self._book, self._lobby = settings, book, lobby
+        self._floor, self._house, self._tasks = floor, house, tasks
+        self._round: Round | None = None
+        self._blocks: set[asyncio.Task[None]] = set()
+        self._open_blocks = Counter[str]()
+        self._drawn: dict[str, float] = {}
+        for round in book.unfinished():
+            if round.games is None:
+                self.end()
+                self._round = round
+        if self._round and (self._round.rules != book.rules or not settings.open):
+            self.end()
+
+    async def run(self, until: Callable[[], bool]) -> None:
+        """Draw everyone at each beat, so that they meet, and a newcomer at once."""
+        every, beat = self._settings.every, 0.0
+        while not until():
+            if self._round and time.time() > self._round.settings["ends"]:
+                self.end()
+            now = time.monotonic()
+            if self._settings.open and self._lobby.open:
+                on_beat = now >= beat
+                beat = now + every if on_beat else beat
+                due = [
+                    guest.name
+                    for guest in self._lobby.online
+                    if self._open_blocks[guest.name] < (1 if guest.slow else OPEN_BLOCKS)
+                    and (on_beat or self._is_new(guest, now))
+                ]
+                self._drawn.update(dict.fromkeys(due, now))
+                random.shuffle(due)
+                tables = math.ceil(len(due) / self._book.rules.advertisers)
+                for table in range(tables):
+                    self._draw(due[table::tables])
+            await asyncio.sleep(TICK)
+
+    def _is_new(self, guest: Guest, now: float) -> bool:
+        drawn = self._drawn.get(guest.name, -math.inf)
+        return guest.arrived > drawn and now > drawn + SOONEST
+
+    def end(self) -> None:
+        """End the present ladder, once the blocks that it has drawn are played."""
+        round, blocks = self._round, self._blocks
+        self._round, self._blocks = None, set()
+
+        async def after_blocks(round: Round) -> None:
+            await asyncio.gather(*blocks)
+            self._book.end(round)
+
+        if round:
+            self._tasks.create_task(after_blocks(round))
+
+    def _draw(self, entrants: list[str]) -> None:
+        book, rules = self._book, self._book.rules
+        if not self._round:
+            ends = time.time() + 3600 * self._settings.hours
+            self._round = book.begin(book.new_name(LADDER), None, ends=ends)
+            tell("round_began", f"{self._round.name} begins", round=self._round.name)
+        name, games = self._round.name, len(rules.capacities)
+        names = [*entrants, *self._house.take(rules.advertisers - len(entrants))]
+        fixtures = schedule(names, rules, games, new_seed(), first=book.reserve(games), round=name)
+
+        async def play() -> None:
+            await self._floor.play(rules, fixtures, lambda _: book.played.update([name]))
+            self._open_blocks.subtract(entrants)
+
+        self._open_blocks.update(entrants)
+        block = self._tasks.create_task(play())
+        self._blocks.add(block)
+        block.add_done_callback(self._blocks.discard)

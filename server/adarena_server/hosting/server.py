@@ -1,0 +1,144 @@
+"""Puts a competition's parts together, and takes them down again."""
+
+import asyncio
+import contextlib
+import gc
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from adarena_protocol.errors import UserError
+from adarena_server.classic.gateway import ClassicGateway
+from adarena_server.game.game import Game
+from adarena_server.game.rules import Rules
+from adarena_server.hosting.broker import Broker
+from adarena_server.hosting.certificate import load_certificate
+from adarena_server.hosting.competition import Competition, is_free, load_competition
+from adarena_server.hosting.entrants import ADMITTED, serving_lock
+from adarena_server.hosting.floor import Floor
+from adarena_server.hosting.house import House
+from adarena_server.hosting.ladder import Practice
+from adarena_server.hosting.lobby import Lobby
+from adarena_server.hosting.programme import Programme
+from adarena_server.hosting.rounds import Book, Progress, Rounds
+from adarena_server.hosting.telemetry import Metrics, logging_to, tell
+from adarena_server.store import Store
+from adarena_server.web.live import Live, RunningGame
+from adarena_server.web.process import serve_site
+
+SITE_PORT: Final = 8000
+
+
+@dataclass(frozen=True)
+class Server:
+    """Entrants can connect to it. `await programme.run()` plays the games."""
+
+    programme: Programme
+    lobby: Lobby
+    store: Store
+    site: str
+
+
+class _Stop(Exception):
+    """Ends a task group whose tasks would go on for ever."""
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    folder: Path,
+    *,
+    games: int | None = None,
+    site_port: int | None = None,
+    progress: Progress = lambda *_: contextlib.nullcontext(lambda: None),
+) -> AsyncIterator[Server]:
+    """Run the broker, the site and the referee during the block.
+
+    Games that are unfinished when it ends are called off, and are played afresh by the next server.
+    """
+    competition = load_competition(folder)
+    rules, house = competition.load_rules(folder), House(folder, competition.house)
+    with (
+        Store(folder, write=True) as store,
+        ThreadPoolExecutor(1, "store") as writer,
+        serving_lock(folder),
+        logging_to(folder),
+    ):
+        (folder / ADMITTED).unlink(missing_ok=True)
+        metrics, book = Metrics(), Book(store, competition, rules)
+        broker = Broker(folder, competition, metrics)
+        lobby = Lobby(folder, competition, broker, metrics)
+        floor = Floor(competition, lobby, house, store, writer, metrics)
+        _warm_up(rules)
+
+        def live() -> Live:
+            online = frozenset(guest.name for guest in lobby.online)
+            metrics.entrants.set(len(lobby.guests))
+            metrics.online.set(len(online))
+            metrics.running.set(len(floor.running))
+            metrics.waiting.set(len(floor.waiting))
+            metrics.broker_up.set(broker.up)
+            running = [RunningGame(t.fixture.number, t.day, t.rules.days) for t in floor.running]
+            return Live(
+                title=competition.title,
+                entrants=tuple(sorted(lobby.guests)),
+                online=online,
+                running=tuple(sorted(running, key=lambda game: game.number)),
+                schedule=programme.timetable(),
+                problem=None if broker.up else "the broker does not answer",
+            )
+
+        async with _background() as tasks, contextlib.AsyncExitStack() as stack:
+            practice = Practice(competition.ladder, book, lobby, floor, house, tasks)
+            rounds = Rounds(book, floor, house, progress)
+            programme = Programme(competition, games, book, lobby, rounds, practice)
+            site = competition.site
+            tls = None
+            if site.encrypted:
+                certificate = load_certificate(folder, competition)
+                tls = certificate.chain, certificate.key
+            port = _site_port(competition) if site_port is None else site_port
+            url = await stack.enter_async_context(
+                serve_site(folder, site.listen, port, live, metrics.registry, tls=tls)
+            )
+            await lobby.start(tasks)
+            if classic := competition.classic:
+                gateway = ClassicGateway(lobby.authenticate, classic.listen, classic.port)
+                await stack.enter_async_context(gateway)
+            tasks.create_task(floor.run())
+            tell("serving", f"The site is at {url}", site=url, entrants=len(lobby.guests))
+            yield Server(programme, lobby, store, url)
+
+
+@contextlib.asynccontextmanager
+async def _background() -> AsyncIterator[asyncio.TaskGroup]:
+    """Tasks that last as long as the block. A fault that the host can put right ends both."""
+    fault: BaseException | None = None
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+            raise _Stop
+    except* _Stop:
+        pass
+    except* (UserError, OSError) as faults:
+        fault = faults
+    while isinstance(fault, ExceptionGroup):
+        fault = fault.exceptions[0]
+    if fault:
+        raise fault
+
+
+def _site_port(competition: Competition) -> int:
+    site = competition.site
+    if site.port is not None:
+        return site.port
+    return SITE_PORT if is_free(site.listen, SITE_PORT) else 0
+
+
+def _warm_up(rules: Rules) -> None:
+    """Compile the game before anyone waits on it."""
+    game = Game(rules, seed=0)
+    while not game.over:
+        game.step([None] * rules.advertisers)
+    gc.freeze()
