@@ -1,56 +1,48 @@
 """The engine's random numbers. They are its own, so that no library update changes a game.
 
-A stream is an array that holds the one word of state of Wang Yi's wyrand generator.
+A stream is an array that holds the one word of state of SplitMix64 (Steele, Lea and Flood 2014).
+The state only counts, so the words of a stream can be worked out side by side.
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from adarena_server.game.compiled import inlined, kernel
 
 Stream = NDArray[np.uint64]
 
-STEP = np.uint64(0xA0761D6478BD642F)
-_SALT = np.uint64(0xE7037ED1A0B428DB)
+_STEP = np.uint64(0x9E3779B97F4A7C15)
 _LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(1024)])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def wide_product(_: Any, left: Any, right: Any) -> Any:
-    """The high and the low word of a 128-bit product."""
-
-    def generate(context: Any, builder: Any, signature: Any, factors: Any) -> Any:
-        word, wide = ir.IntType(64), ir.IntType(128)
-        product = builder.mul(*(builder.zext(factor, wide) for factor in factors))
-        halves = [builder.trunc(half, word) for half in (builder.lshr(product, wide(64)), product)]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(types.uint64, 2)(types.uint64, types.uint64), generate
+@inlined
+def skip(stream: Stream, words: int) -> np.uint64:
+    """Move the stream past this many words, and return the state that they follow."""
+    state: np.uint64 = stream[0]
+    stream[0] = state + np.uint64(words) * _STEP
+    return state
 
 
 @inlined
-def scramble(state: np.uint64) -> np.uint64:
-    """The random word that belongs to a state. The next state is `state + STEP`."""
-    high, low = wide_product(state, state ^ _SALT)
-    return np.uint64(high ^ low)
+def word_ahead(state: np.uint64, index: int) -> np.uint64:
+    """One of the random words that follow a state, counted from 0."""
+    word = state + np.uint64(index + 1) * _STEP
+    word = (word ^ word >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ word >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return word ^ word >> np.uint64(31)
 
 
 @inlined
-def random_word(stream: Stream) -> np.uint64:
-    stream[0] += STEP
-    return scramble(stream[0])
+def as_uniform(word: np.uint64) -> float:
+    """A number in [0, 1), from all but the last eleven bits of a word."""
+    return float(np.int64(word >> np.uint64(11))) * 2.0**-53
 
 
 @inlined
 def uniform(stream: Stream) -> float:
-    """A number in [0, 1)."""
-    return float(np.int64(random_word(stream) >> np.uint64(11))) * 2.0**-53
+    return as_uniform(word_ahead(skip(stream, 1), 0))
 
 
 @inlined

@@ -17,7 +17,7 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Function) -> Function:
     """Compile a function that only compiled code may call."""
-    return cast(Function, njit(**_OPTIONS)(function))
+    return cast(Function, njit(forceinline=False, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:

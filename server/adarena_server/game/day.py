@@ -128,7 +128,7 @@ def _place_orders(history: History, day: int, changes: Floats) -> None:
 def _compile(sources: bytes) -> Callable[..., None]:
     """Numba's cache watches only this file, but is also keyed by what a function closes over."""
 
-    @njit(cache=True)
+    @njit(cache=True, nogil=True)
     def play_days(
         holder: World,
         deck: Deck,

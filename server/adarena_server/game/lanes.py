@@ -1,47 +1,60 @@
-"""Five small numbers side by side in one integer, one for each of the top five slots.
+"""Small numbers side by side in one integer, a lane for each slot of a page.
 
-A lane has eleven bits and a carry bit above them. Adding two words adds all five lanes at once,
-and the carries then answer five questions:
+With five slots, a lane has eleven bits and a carry bit above them. Adding two integers adds all
+their lanes at once, and each carry then answers a question about its slot:
 
-- Add random lanes to chances, scaled by `RANGE`: a lane carries with that chance.
-- Add clicks to counters that start at `FULL - n`: a lane carries on click `n + 1`.
+- Add random lanes to chances scaled by `span`, and a lane carries with its chance.
+- Add clicks to counters that start at `span - n`, and a lane carries on its n-th click.
 """
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from adarena_server.game.compiled import inlined
 
-LANES = 5
-BITS = 11
-WIDTH = BITS + 1
-RANGE = 1 << BITS
-FULL = RANGE - 1
+Lanes: TypeAlias = Any
 
-ONES = sum(1 << (WIDTH * lane) for lane in range(LANES))
-VALUES = FULL * ONES
-CARRIES = RANGE * ONES
+MAX_BITS = 11
+LANES = np.dtype(
+    [
+        ("bits", "i8"),  # Of a lane, without its carry.
+        ("span", "i8"),  # 2 ** bits
+        ("ones", "i8"),  # 1 in every lane.
+        ("carries", "i8"),
+        ("slot_of_bit", "u1", 64),
+    ],
+    align=True,
+)
+
+
+def lay_out(slots: int) -> tuple[Any, ...]:
+    """The `LANES` for a page of this many slots."""
+    width = min(63 // slots, MAX_BITS + 1)
+    span, ones = 1 << (width - 1), sum(1 << (width * slot) for slot in range(slots))
+    return width - 1, span, ones, ones * span, np.arange(64) // width
 
 
 @inlined
-def in_lane(value: int, lane: int) -> int:
-    return value << (WIDTH * lane)
+def in_lane(lanes: Lanes, value: int, slot: int) -> int:
+    return int(value << (lanes.bits + 1) * slot)
 
 
 @inlined
-def read_lane(word: int, lane: int) -> int:
+def read_lane(lanes: Lanes, word: int, slot: int) -> int:
     """A lane's value, with its carry."""
-    return (word >> (WIDTH * lane)) & (RANGE + FULL)
+    return int(word >> (lanes.bits + 1) * slot & (2 * lanes.span - 1))
 
 
 @inlined
-def rounded_down(chance: float) -> int:
-    return min(int(chance * RANGE), FULL)
+def top_slot(lanes: Lanes, carries: int) -> int:
+    """The first of the slots whose lanes have carried."""
+    slot: int = lanes.slot_of_bit[trailing_zeros(np.uint64(carries))]
+    return slot
 
 
 @inlined
-def rounded_up(chance: float) -> int:
-    return rounded_down(chance) + (chance > 0)
-
-
-@inlined
-def nearly_carried(word: int) -> int:
-    """Sets the carry bit of lanes that are one short: there, what was rounded away decides."""
-    return word ^ (word + ONES)
+def chance_in_lane(lanes: Lanes, chance: float, slot: int) -> int:
+    """A chance, scaled and rounded up by at most one."""
+    return in_lane(lanes, min(int(chance * lanes.span) + 1, lanes.span), slot)

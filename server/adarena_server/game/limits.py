@@ -4,7 +4,11 @@ Each ad has a ceiling on its cost, such that no limit can be met while all of an
 are under theirs. The click that reaches a ceiling sets off a review of that advertiser.
 """
 
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from adarena_server.game.compiled import inlined, kernel
+from adarena_server.game.lanes import top_slot
 from adarena_server.game.pages import close_page, open_page
 from adarena_server.game.tally import charge_clicks, wind_counter
 from adarena_server.game.world import QUERY_COUNT, UNSEEN, Record, World
@@ -29,17 +33,17 @@ def set_ceilings(world: World, seat: int, total_left: float) -> None:
         share = days_left * (offer.pace + 1e-9)
         offer.ceiling = min(offer.limit - offer.bid, offer.cost + share)
         if offer.slot != UNSEEN:
-            wind_counter(world.pages[query], offer)
+            wind_counter(world.lanes, world.pages[query], offer)
 
 
 @kernel
-def review(world: World, seat: int) -> None:
+def _review(world: World, seat: int) -> None:
     """Charge an advertiser's clicks, and take it out of the auctions that it cannot afford."""
     spent = 0.0
     for query in range(QUERY_COUNT):
         offer = world.offers[seat, query]
         if offer.slot != UNSEEN:
-            charge_clicks(world.pages[query], offer)
+            charge_clicks(world.lanes, world.pages[query], offer)
         spent += offer.cost
     total_left = world.seats[seat].total_limit - spent
     for query in range(QUERY_COUNT):
@@ -49,3 +53,18 @@ def review(world: World, seat: int) -> None:
             close_page(world, query)
             open_page(world, query)
     set_ceilings(world, seat, total_left)
+
+
+@inlined
+def review_page(world: World, query: int) -> None:
+    """Review the advertisers whose counters on this page have carried."""
+    page = world.pages[query]
+    carries = page.tally & world.lanes.carries
+    # A bit for each seat. They are all found first, because a review may change the page.
+    due, one = np.uint64(0), np.uint64(1)
+    while carries:
+        due |= one << np.uint64(page.seat[top_slot(world.lanes, carries)])
+        carries &= carries - 1
+    while due:
+        _review(world, np.int64(trailing_zeros(due)))
+        due &= due - one

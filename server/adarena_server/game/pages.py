@@ -3,7 +3,7 @@
 from adarena_server.game.auction import Page, Terms, run_auction
 from adarena_server.game.chance import below
 from adarena_server.game.compiled import inlined, kernel
-from adarena_server.game.lanes import LANES, RANGE, in_lane, rounded_down, rounded_up
+from adarena_server.game.lanes import chance_in_lane
 from adarena_server.game.sales import click_chance, sale_chance
 from adarena_server.game.tally import charge_clicks, wind_counter
 from adarena_server.game.world import UNSEEN, UNTARGETED, World
@@ -32,25 +32,25 @@ def _hold_auction(world: World, query: int) -> None:
     )
 
 
-@kernel
-def set_lanes(world: World, query: int) -> None:
+@inlined
+def _set_lanes(world: World, query: int) -> None:
     """Round the page's chances into lanes, for each kind of search that sees it."""
-    page = world.pages[query]
-    for number in range(page.first_kind, page.end_kind):
-        kind = world.kinds[number]
-        read = click = sale = 0
-        for slot in range(min(page.shown, LANES)):
+    lanes, page = world.lanes, world.pages[query]
+    read = 0
+    for slot in range(page.shown):
+        read += chance_in_lane(lanes, page.reach[slot], slot)
+    # A product's two kinds click alike, and the second is the one that is ready to buy.
+    for number in range(page.first_kind, page.end_kind, 2):
+        browsing, buying = world.kinds[number], world.kinds[number + 1]
+        click = sale = 0
+        for slot in range(page.shown):
             seat = page.seat[slot]
-            chance = click_chance(world.offers[seat, query], kind)
-            read += in_lane(rounded_down(page.reach[slot]), slot)
-            click += in_lane(rounded_down(chance), slot)
-            if slot == LANES - 1 and page.shown > LANES:
-                sale += in_lane(RANGE, slot)  # Whoever reads this far may read beyond the lanes.
-            elif kind.may_buy:
-                sale += in_lane(
-                    rounded_up(chance * sale_chance(world.seats[seat], page, kind)), slot
-                )
-        kind.read, kind.click, kind.sale = read, click, sale
+            chance = click_chance(world.offers[seat, query], buying)
+            click += chance_in_lane(lanes, chance, slot)
+            chance *= sale_chance(world.seats[seat], page, buying)
+            sale += chance_in_lane(lanes, chance, slot)
+        browsing.read, browsing.click, browsing.sale = read, click, sale * browsing.may_buy
+        buying.read, buying.click, buying.sale = read, click, sale
 
 
 @kernel
@@ -58,14 +58,15 @@ def open_page(world: World, query: int) -> None:
     """Rank and price the advertisers who still take part."""
     _hold_auction(world, query)
     page = world.pages[query]
+    page.tally = 0
     for slot in range(page.shown):
         page.seat[slot] = world.precedence[world.ranking[slot]]
         offer = world.offers[page.seat[slot], query]
         offer.slot, offer.promoted, offer.price = slot, slot < page.promoted, world.prices[slot]
         readers = page.searches * page.reach[slot]
         offer.pace = readers * offer.click_chance[offer.promoted, UNTARGETED] * offer.price
-        wind_counter(page, offer)
-    set_lanes(world, query)
+        wind_counter(world.lanes, page, offer)
+    _set_lanes(world, query)
 
 
 @kernel
@@ -74,7 +75,7 @@ def close_page(world: World, query: int) -> None:
     page = world.pages[query]
     for slot in range(page.shown):
         offer = world.offers[page.seat[slot], query]
-        charge_clicks(page, offer)
+        charge_clicks(world.lanes, page, offer)
         offer.impressions += page.views
         offer.promoted_impressions += page.views * offer.promoted
         offer.position_sum += page.views * (slot + 1)
@@ -94,14 +95,17 @@ def sample_positions(world: World, query: int) -> None:
     for past in range(page.past):
         unsampled += page.past_views[past]
     for _ in range(min(world.position_samples, unsampled)):
-        past, search = 0, below(world.stream, unsampled)
-        while search >= page.past_views[past]:
+        search, chosen = below(world.stream, unsampled), 0
+        for past in range(page.past):
             search -= page.past_views[past]
-            past += 1
-        page.past_views[past] -= 1
+            chosen += search >= 0
+        page.past_views[chosen] -= 1
+        page.past_samples[chosen] += 1
         unsampled -= 1
+    for past in range(page.past):
         for slot in range(page.past_shown[past]):
             offer = world.offers[page.past_seat[past, slot], query]
-            offer.samples += 1
-            offer.sampled_position_sum += slot + 1
+            offer.samples += page.past_samples[past]
+            offer.sampled_position_sum += page.past_samples[past] * (slot + 1)
+        page.past_samples[past] = 0
     page.past = 0

@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -27,6 +28,11 @@ from adarena_protocol.errors import UserError, explain
 MAX_ADVERTISERS: Final = 64
 MAX_SLOTS: Final = 16
 MAX_FILE_BYTES: Final = 1_000_000
+MAX_KEY_PARTS: Final = 20
+
+# The time and memory that tomllib spends on a dotted key grow as the square of its parts.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\."""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}", re.MULTILINE)
 
 Base = Literal["tac2010", "tac2009"]
 State = Literal["NS", "IS", "F0", "F1", "F2", "T"]
@@ -46,6 +52,8 @@ def _is_list(value: object) -> bool:
 
 
 def _as_span(value: Any) -> Any:
+    if _is_list(value) and len(value) != 2:
+        raise ValueError("give a number, or a range [low, high]")
     return value if _is_list(value) else (value, value)
 
 
@@ -59,6 +67,15 @@ def _as_levels(value: Any) -> Any:
     if _is_list(value) and len(value) not in (2, 3):
         raise ValueError("give a number, a range [low, high], or one of those for F0, F1 and F2")
     return value if _is_list(value) and len(value) == 3 else (value,)
+
+
+def _list_of(count: int, meaning: str) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if not _is_list(value) or len(value) != count:
+            raise ValueError(f"give a list of {count} numbers, {meaning}")
+        return value
+
+    return BeforeValidator(check)
 
 
 def _whole(row: dict[State, float]) -> dict[State, float]:
@@ -200,11 +217,11 @@ class Rules(Strict):
     targeting_effect: Amount
     promotion_bonus: Amount
 
-    conversion_rate: tuple[Chance, Chance, Chance]
+    conversion_rate: Annotated[tuple[Chance, Chance, Chance], _list_of(3, "for F0, F1 and F2")]
     sale_profit: Amount
     manufacturer_bonus: Amount
     component_bonus: Amount
-    capacities: tuple[Capacity, Capacity, Capacity, Capacity]
+    capacities: Annotated[tuple[Capacity, ...], _list_of(4, "one for each game of a block")]
     capacity_window: int = Field(strict=True, ge=1, le=1000)
     capacity_discount: Chance
 
@@ -280,11 +297,16 @@ def load_rules(name_or_path: str | Path = "tac2010") -> Rules:
     path = Path(name_or_path)
     if not path.exists():
         raise UserError(f"no rules named {path}; use {', '.join(BUILT_IN)} or a TOML file")
+    text = read_text(path)
+    if _DEEP_KEY.search(text):
+        raise UserError(f"{path} has a key of more than {MAX_KEY_PARTS} parts")
     try:
-        return Rules.model_validate(tomllib.loads(read_text(path)))
+        return Rules.model_validate(tomllib.loads(text))
     except ValidationError as error:
         raise UserError(f"{path}: {explain(error)}") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be a rule file") from None
+    except ValueError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from None
 
 

@@ -33,13 +33,15 @@ def set_sold(world: World, seat: Record, sold: float) -> None:
 
 
 @inlined
-def sell(world: World, seat: Record, offer: Record, kind: Record) -> None:
-    offer.conversions += 1
-    offer.revenue += seat.profit[kind.product]
-    world.buyers[kind.product, kind.state] += 1
-    if seat.capacity - 1 < seat.sold < seat.capacity:
-        # The days before the first count a fraction of a sale, so this one is only partly over.
-        set_sold(world, seat, seat.sold + 1)
+def record_sales(world: World, seat: Record, offer: Record, kind: Record, sales: int) -> None:
+    """Record one sale or none: adding 0 is quicker than a branch that cannot be predicted."""
+    offer.conversions += sales
+    offer.revenue += sales * seat.profit[kind.product]
+    world.buyers[kind.product, kind.state] += sales
+    if abs(seat.capacity - seat.sold - 0.5) < 0.5:
+        # The days before the first count fractions of a sale, so this one is only partly over.
+        set_sold(world, seat, seat.sold + sales)
     else:
-        seat.capacity_factor *= world.capacity_discount if seat.sold >= seat.capacity else 1.0
-        seat.sold += 1
+        over = sales & (seat.sold >= seat.capacity)
+        seat.capacity_factor *= over * world.capacity_discount + (1 - over)
+        seat.sold += sales

@@ -1,22 +1,11 @@
-"""Fixed bids in a pinned market, and the statistics of many games of them."""
+"""Fixed bids in a pinned market, as a JSON file describes them. See docs/game.md."""
 
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 from pydantic import Field, StrictBool, ValidationError
 from pydantic_core import from_json
 
-from adarena.report import (
-    CLICKS,
-    CONVERSIONS,
-    COST,
-    IMPRESSIONS,
-    POSITION,
-    PROMOTED_IMPRESSIONS,
-    REVENUE,
-    Floats,
-)
 from adarena_protocol.errors import UserError, explain
 from adarena_protocol.messages import MAX_BID, PER_QUERY, Bundle
 from adarena_protocol.queries import GENERIC, QUERIES, Component, Manufacturer, Query
@@ -75,22 +64,3 @@ def load_scenario(path: Path) -> Scenario:
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}") from None
     return Scenario(rules, file, [bidder.bundle() for bidder in file.advertisers])
-
-
-def totals(history: History) -> dict[str, Floats]:
-    """A game's totals, each by advertiser and query."""
-    counts, amounts = history.counts.sum(axis=0), history.amounts.sum(axis=0)
-    # `fmax` makes 0 of the NaN that stands for no position.
-    slots = np.fmax(history.amounts[:, :, POSITION], 0) * history.counts[:, :, IMPRESSIONS]
-    sampled = np.fmax(history.positions, 0)
-    return {
-        "impressions": counts[:, IMPRESSIONS],
-        "promoted_impressions": counts[:, PROMOTED_IMPRESSIONS],
-        "clicks": counts[:, CLICKS],
-        "cost": amounts[:, COST],
-        "conversions": counts[:, CONVERSIONS],
-        "revenue": amounts[:, REVENUE],
-        "position_sum": slots.sum(axis=0).round(),
-        "sampled_position_sum": sampled.sum(axis=0),
-        "sampled_days": np.count_nonzero(sampled, axis=0),
-    }

@@ -4,7 +4,6 @@ Compiled functions pass it as a single pointer and find each field at a fixed of
 as many arrays would be copied, and its references counted, at every call.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -13,7 +12,7 @@ import numpy as np
 from adarena.arithmetic import SEARCHED_BY, boost_by_product, odds, profit_by_product
 from adarena_protocol.messages import GameInfo
 from adarena_protocol.queries import LEVELS, PRODUCTS, QUERIES
-from adarena_server.game.lanes import LANES
+from adarena_server.game.lanes import LANES, lay_out
 from adarena_server.game.market import Market, ranking_weights
 from adarena_server.game.rules import MAX_ADVERTISERS, MAX_SLOTS, STATES, Rules, Transitions
 
@@ -37,7 +36,7 @@ KIND = _record(
     state="u1",
     may_buy="?",
     searches="i4",  # Today.
-    # Lanes of the chances to read, to click, and (at most) to click and buy on the present page.
+    # Lanes, for the present page: at most the chances to read, to click, and to click and buy.
     read="i8",
     click="i8",
     sale="i8",
@@ -45,7 +44,7 @@ KIND = _record(
 
 # A query, and the page of ads that it shows at present.
 PAGE = _record(
-    tally=("i8", math.ceil(MAX_SLOTS / LANES)),  # Lanes of click counters; see limits.py.
+    tally="i8",  # Lanes of click counters.
     views="i8",  # Searches since the page was last changed.
     shown="i8",
     promoted="i8",
@@ -60,6 +59,7 @@ PAGE = _record(
     # Today's earlier pages. Each ends with an advertiser's leaving, or with the day.
     past="i8",
     past_views=("i8", MAX_ADVERTISERS),
+    past_samples=("i8", MAX_ADVERTISERS),
     past_shown=("u1", MAX_ADVERTISERS),
     past_seat=("u1", (MAX_ADVERTISERS, MAX_SLOTS)),
 )
@@ -99,6 +99,16 @@ SEAT = _record(
     profit=("f8", PRODUCT_COUNT),
 )
 
+# The next searches of the day.
+BATCH_SIZE = 512
+BATCH = _record(
+    patience=("i8", BATCH_SIZE),  # The same random bits in every lane: how far the user reads.
+    interest=("i8", BATCH_SIZE),  # Other random bits in each lane: what the user does there.
+    card=("u4", BATCH_SIZE),
+    kind=("u1", BATCH_SIZE),
+    put_by=("u2", BATCH_SIZE),
+)
+
 # Sorted by query. A user in IS may make any search of its product; others, those of their level.
 _KINDS = np.array(
     [
@@ -110,6 +120,8 @@ _KINDS = np.array(
 KIND_COUNT = len(_KINDS)
 
 WORLD = _record(
+    batch=BATCH,
+    lanes=LANES,
     kinds=(KIND, KIND_COUNT),
     pages=(PAGE, QUERY_COUNT),
     seats=(SEAT, MAX_ADVERTISERS),
@@ -202,5 +214,6 @@ def new_world(rules: Rules, market: Market, infos: Sequence[GameInfo], seed: int
     ):
         world[rule] = getattr(rules, rule)
     world["promoted_slots"] = market.promoted_slots
+    world["lanes"] = lay_out(min(rules.slots, rules.advertisers))
     world["stream"] = seed
     return holder
