@@ -1,7 +1,6 @@
 """The competition file: all that a host decides."""
 
 import ipaddress
-import os
 import random
 import re
 import socket
@@ -45,7 +44,6 @@ def _check_host(host: str) -> str:
 
 
 Host = Annotated[str, AfterValidator(_check_host)]
-File = Annotated[Path, AfterValidator(os.path.expanduser), AfterValidator(Path)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -104,8 +102,8 @@ class SiteSettings(Listener):
 
 
 class OwnCertificate(Section):
-    chain: File
-    key: File
+    chain: Path
+    key: Path
     pin: bool = False
 
 
