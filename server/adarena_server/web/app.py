@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Final
@@ -40,6 +41,7 @@ HEADERS: Final = {
 }
 FOR_GOOD: Final = HEADERS | {"Cache-Control": "max-age=31536000, immutable"}
 VERSION: Final = digest(STYLE + SCRIPT)[-12:]
+MOMENT: Final = 0.25  # Seconds.
 CATCH_UP: Final = 1.0  # Seconds between two looks at the store while nobody visits.
 
 log = logging.getLogger(__name__)
@@ -49,9 +51,9 @@ class _Site:
     def __init__(self, folder: Path, live: Callable[[], Live | None]) -> None:
         self.ledger, self.live = Ledger(folder), live
         self.pages = Pages(self.ledger, "./")
-        # Everybody watches the standings, so they are made once for each state of things.
-        self._standings = functools.lru_cache(4)(
-            lambda round, live, _version: self.pages.standings(round, live)
+        # Everybody watches the standings, so all who ask in one moment share a page.
+        self._standings = functools.lru_cache(8)(
+            lambda round, _moment: self.pages.standings(round, live())
         )
 
     @contextlib.asynccontextmanager
@@ -95,7 +97,7 @@ class _Site:
         return self._respond(request, self.pages.message(title, text), status)
 
     def standings(self, request: Request) -> Page:
-        return self._standings(_round(request), self.live(), self.ledger.version)
+        return self._standings(_round(request), time.monotonic() // MOMENT)
 
     def games(self, request: Request) -> Page:
         query = request.query_params

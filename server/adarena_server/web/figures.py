@@ -164,7 +164,7 @@ def _by_day(record: GameRecord, history: History, rules: Rules, bids: bool) -> F
 def window_sales(sales: NDArray[Any], capacities: list[int], window: int) -> Floats:
     """[day, seat]: sales in the window that ends with the day, as the capacity rule counts them."""
     before = np.tile(np.array(capacities) / window, (window, 1))
-    totals = np.concatenate([before, sales]).cumsum(axis=0, dtype=float)
+    totals: Floats = np.concatenate([before, sales]).cumsum(axis=0, dtype=float)
     return totals[window:] - totals[:-window]
 
 

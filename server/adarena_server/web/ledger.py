@@ -109,7 +109,7 @@ class Ledger:
         while self._read_games():
             self.version += 1
         # After the games, so that the round of every game read is known.
-        flags = self.store.query("SELECT name, games, open, show_bids, settings FROM rounds")
+        flags = self.store.query("SELECT name, games, open, show_bids FROM rounds")
         if flags != self._flags:
             self.rounds, self._flags = self.store.rounds(), flags
             self.version += 1

@@ -1,5 +1,6 @@
 """The site's port, and the HTTP server on it."""
 
+import gc
 import ipaddress
 import socket
 import ssl
@@ -68,4 +69,5 @@ def run(app: ASGIApp, listener: socket.socket, tls: Tls | None = None) -> None:
         ssl_keyfile=tls[1] if tls else None,
         timeout_graceful_shutdown=2,
     )
+    gc.freeze()  # Or now and then a page waits while all that is imported is searched for garbage.
     uvicorn.Server(config).run([listener])

@@ -86,8 +86,11 @@ def _size(linked: Linked) -> int:
 
 
 def _overviews(pages: Pages) -> Iterator[Linked]:
-    for round in reversed(pages.ledger.rounds):
-        yield pages.href(round=round), pages.standings(round, None)
+    rounds = list(reversed(pages.ledger.rounds))
+    for round in rounds:
+        if round != pages.ledger.latest():  # That one is the front page.
+            yield pages.href(round=round), pages.standings(round, None)
+    for round in rounds:
         for row in pages.standing_figures(round)["standings"]:
             agent = row["agent"]
             yield pages.href("agents", agent, round=round), pages.agent(agent, round, None)

@@ -1,0 +1,182 @@
+import dataclasses
+import random
+import re
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from starlette.testclient import TestClient
+
+from adarena.report import CLICKS, COST
+from adarena_protocol.queries import Query
+from adarena_server.fixtures import Fault, unpack_history
+from adarena_server.game.rules import Rules
+from adarena_server.standings import standings
+from adarena_server.web import ledger
+from adarena_server.web.app import create_app
+from adarena_server.web.figures import window_sales
+from adarena_server.web.live import Live
+
+
+@pytest.fixture
+def client(contest):
+    with TestClient(create_app(contest.folder)) as client:
+        yield client
+
+
+def words(response):
+    return " ".join(re.sub(r"<[^>]*>", " ", response.raise_for_status().text).split())
+
+
+def test_standings_agree_with_the_commands_as_games_arrive_in_any_order(
+    contest, client, monkeypatch
+):
+    monkeypatch.setattr(ledger, "BATCH", 4)
+    rng = random.Random(1)
+    contest.begin()
+    names = [*contest.names, "ivy", "jo"]
+    # One agent always sits as a dummy, and others take several seats of a game.
+    records = [
+        contest.record(
+            [*rng.choices(names, k=7), "last"], missed=2, faults=(Fault(0, 2, "late", ""),)
+        )
+        for _ in range(30)
+    ]
+    rng.shuffle(records)
+    for batch in records[:1], records[1:11], records[11:]:
+        for record in batch:
+            contest.store.add(record)
+        shown = client.get("/api/standings").json()["standings"]
+        expected = standings(contest.store.results("qualifying"))
+        for row, standing in zip(shown, expected, strict=True):
+            row["significant"] = bool(row["significant"])
+            assert row == pytest.approx({key: getattr(standing, key) for key in row})
+    assert {row["significant"] for row in shown} == {True, False}
+
+
+def test_a_games_charts_hold_its_history(contest, client):
+    [record] = contest.begin().play()
+    history, by_day = unpack_history(record.history), client.get("/api/games/1").json()["by_day"]
+    assert [days[-1] for days in by_day["profit"]] == pytest.approx(record.scores, abs=0.51)
+    assert by_day["bid"][Query.PG_TV][2] == pytest.approx(
+        history.bid[:, 2, Query.PG_TV], abs=0.0051
+    )
+    clicks = history.counts[:, :, CLICKS]
+    day, seat, query = np.unravel_index(clicks.argmax(), clicks.shape)
+    price = history.amounts[day, seat, COST, query] / clicks.max()
+    assert by_day["price"][query][seat][day] == pytest.approx(price, abs=0.0051)
+    assert by_day["price"][query][seat][0] is by_day["position"][query][seat][0] is None
+    assert sum(len(row["marked"]) for row in by_day["users"]) == history.bursts.sum() > 0
+
+
+def test_days_before_the_game_count_towards_the_capacity_window():
+    sales = np.array([[0], [10], [20], [30]])
+    assert window_sales(sales, [300], 3)[:, 0].tolist() == [200, 110, 30, 60]
+
+
+def test_an_agents_page_adds_up_its_games(contest, client):
+    contest.begin()
+    common = {"manufacturer": "pg", "component": "dvd", "impressions": 1000, "conversions": 25}
+    common |= {"clicks": 200, "cost": 300, "revenue_by_match": (0, 0, 0, 10, 0, 30)}
+    late = {"missed": 3, "faults": (Fault(1, 3, "late", ""),)}
+    contest.play(score=1000, capacity=300, response_mean=0.01, response_max=0.02, **common)
+    contest.play(score=3000, capacity=300, response_mean=0.03, response_max=1.5, **common, **late)
+    contest.play(score=-7000, capacity=600, response_mean=None, response_max=None, **common)
+    text = words(client.get("/agents/ada"))
+    for expected in (
+        "300 2,000 ±&nbsp;12,706 2 600 −7,000 1",
+        "pg/dvd −1,000",
+        "Click-through rate 20.0% Conversion rate 12.5% Missed days 3 of 36 Mean response 20 ms",
+        "perfect both specialties 75.0%",
+        "neutral empty query 25.0%",
+        "Cost per click 1.50",
+        "Slowest day 1.50 s Days missed: late 3",
+    ):
+        assert expected in text
+
+
+def test_links_reach_every_game_and_agent_of_every_round(contest, client, crawl, monkeypatch):
+    monkeypatch.setattr("adarena_server.web.pages.GAMES_A_PAGE", 2)
+    contest.begin("heat 1/2 & more?").play(11)
+    contest.begin("final").play(1, [*contest.names[1:], "zoë"])
+    contest.begin("not begun", open=True)
+    pages = crawl(client)
+    assert {f"/games/{number}" for number in range(1, 13)} <= pages.keys()
+    assert {"/agents/zo%C3%AB", "/agents/ada?round=heat+1%2F2+%26+more%3F"} <= pages.keys()
+    assert "zoë" in pages["/"]
+    assert "11 games" in words(client.get("/agents/ada"))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"days": 1}, {"advertisers": 1, "slots": 1}, {"advertisers": 12, "slots": 9, "days": 3}],
+    ids=str,
+)
+def test_unusual_rules_have_their_pages(contest, client, crawl, changes):
+    rules = Rules(**changes)
+    contest.begin(rules=rules).play(2, [f"agent{seat}" for seat in range(rules.advertisers)])
+    pages = crawl(client)
+    assert "/agents/agent0" in pages
+    assert not [path for path, text in pages.items() if re.search(r"\b(nan|inf|None)\b", text)]
+
+
+def test_entrants_are_listed_before_any_round(contest, crawl):
+    live = Live("Spring", ("ada", "bo"), frozenset({"bo"}))
+    with TestClient(create_app(contest.folder, lambda: live)) as client:
+        front = crawl(client)["/"]
+        assert "has not finished a game" in words(client.get("/agents/ada"))
+        assert client.get("/api/standings").json()["standings"] == []
+    assert re.findall(r'title="(\w+)"></i><span class="name">(\w+)', front) == [
+        ("Offline", "ada"),
+        ("Online", "bo"),
+    ]
+
+
+def test_any_address_gets_a_page_or_a_plain_not_found(contest, client):
+    contest.begin().play()
+    text = st.text(st.characters(codec="utf-8"), max_size=30)
+    texts = text | st.sampled_from(
+        ["0", "-1", "1", "²", "٣", "9" * 19, "9" * 5000, "ada", "qualifying"]
+    )
+    places = ["/", "/games", "/games/", "/agents/", "/api/games/", "/api/standings"]
+
+    @settings(max_examples=200, suppress_health_check=list(HealthCheck))
+    @given(
+        st.sampled_from(places),
+        texts,
+        st.dictionaries(st.sampled_from(["round", "agent", "page"]), texts),
+    )
+    def ask(place, tail, query):
+        tail = "".join(f"%{byte:02X}" for byte in tail.encode()) if place[1:].endswith("/") else ""
+        response = client.get(place + tail, params=query)
+        assert response.status_code in (200, 404)
+        assert "default-src 'none'" in response.headers["content-security-policy"]
+
+    ask()
+
+
+def test_health_follows_the_competition(contest):
+    states = [Live()]
+    with TestClient(create_app(contest.folder, lambda: states[-1])) as client:
+        assert client.get("/healthz").json() == {"status": "ok"}
+        states.append(dataclasses.replace(states[0], problem="the broker is down"))
+        response = client.get("/healthz")
+        assert (response.status_code, response.json()) == (503, {"status": "the broker is down"})
+        assert "the broker is down" in words(client.get("/"))
+
+
+def test_a_folder_that_is_deleted_and_played_again_shows_its_new_games(
+    contest, client, new_contest
+):
+    contest.begin().play(3)
+    assert client.get("/api/standings").json()["games"] == 3
+    contest.store.close()
+    shutil.rmtree(contest.folder)
+    for path in ("/", "/api/standings", "/healthz"):
+        response = client.get(path)
+        assert response.status_code == 503
+        assert str(contest.folder) not in response.text
+    new_contest().begin().play(1)
+    assert client.get("/api/standings").json()["games"] == 1

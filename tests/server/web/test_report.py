@@ -1,0 +1,48 @@
+import re
+
+import pytest
+
+from adarena_protocol.errors import UserError
+from adarena_server.web.report import make_report, write_report
+
+
+def addresses(report):
+    return re.findall(r'<template data-page="#/(.*?)"', report.html)
+
+
+def test_a_small_folder_is_reported_whole(contest):
+    contest.begin("heats").play(2)
+    contest.begin("final").play(1)
+    report = make_report(contest.folder)
+    assert (report.games, report.game_pages) == (3, 3)
+    assert {"", "?round=heats", "games", "games/1", "agents/bo", "agents/bo?round=heats"} <= set(
+        addresses(report)
+    )
+
+
+@pytest.mark.parametrize("limit", [400_000, 900_000])
+def test_a_large_folder_keeps_all_standings_and_the_latest_games(contest, limit):
+    contest.begin()
+    for table in range(25):
+        contest.play(1, [f"{name}-{table}" for name in contest.names])
+    report = make_report(contest.folder, limit)
+    assert 0.8 * limit < len(report.html.encode()) <= limit
+    assert 0 < report.game_pages < report.games == 25
+    games = [address for address in addresses(report) if address.startswith("games/")]
+    assert games == [f"games/{25 - back}" for back in range(report.game_pages)]
+    assert "hal-0" in report.html
+    assert f"The latest {report.game_pages} have pages" in report.html
+
+
+def test_a_report_replaces_a_report_and_nothing_else(contest, tmp_path):
+    contest.begin().play()
+    path = tmp_path / "report.html"
+    write_report(contest.folder, path)
+    contest.play()
+    write_report(contest.folder, path)
+    assert "Game 2" in path.read_text("utf-8")
+
+    path.write_text("<p>My own page</p>")
+    with pytest.raises(UserError, match="is not a report"):
+        write_report(contest.folder, path)
+    assert path.read_text() == "<p>My own page</p>"
