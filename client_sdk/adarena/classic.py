@@ -4,12 +4,11 @@ import asyncio
 import contextlib
 import itertools
 import logging
-import random
 from collections.abc import Callable
 from typing import Final
 
 from adarena.loading import Bidder
-from adarena.mqtt import FIRST_PAUSE, LONGEST_PAUSE
+from adarena.mqtt import pauses
 from adarena.session import Session
 from adarena_protocol.address import Address
 from adarena_protocol.classic import admin, game
@@ -30,7 +29,6 @@ from adarena_protocol.messages import (
 log = logging.getLogger("adarena")
 
 LOGIN_TIME: Final = 20.0  # Seconds.
-FINISH_TIME: Final = 5.0  # Seconds that the agent gets for its last report, after a goodbye.
 
 
 async def connect_classic(bidder: Bidder, address: Address) -> None:
@@ -43,22 +41,20 @@ async def connect_classic(bidder: Bidder, address: Address) -> None:
     """
     with Session(bidder, lambda answer: advertiser.answer(answer)) as session:
         advertiser = _Advertiser(session, address)
-        pause = FIRST_PAUSE
+        delays, told = pauses(), False
         while not session.goodbye:
             try:
                 await advertiser.converse()
             except ClassicError as error:
                 raise UserError(f"{address.place} is not a TAC/AA server: {error}") from None
             except OSError as error:
-                pause = FIRST_PAUSE if advertiser.logged_in else pause
-                if pause == FIRST_PAUSE:
-                    cause = str(error) or "no answer to the login"
+                if advertiser.logged_in:
+                    delays, told = pauses(), False
+                if not told:
+                    told, cause = True, str(error) or "no answer to the login"
                     log.warning("No connection to %s (%s); trying again", address.place, cause)
-                await asyncio.sleep(pause * random.uniform(0.5, 1))
-                pause = min(2 * pause, LONGEST_PAUSE)
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(session.idle(), FINISH_TIME)
-        log.info("%s", session.goodbye.text)
+                await asyncio.sleep(next(delays))
+        await session.conclude()
 
 
 class _Advertiser:

@@ -24,6 +24,7 @@ from adarena_protocol.messages import (
 )
 from adarena_server.link import Link
 
+DISPLACED: Final = "A newer login under the same name has taken over from this one."
 JOIN_TIME: Final = 1.0  # Seconds to wait for a request to join, from a client that may send none.
 REJOIN_TIME: Final = 10.0  # The same, from a client that asked to join its last game.
 
@@ -46,7 +47,8 @@ class Allowance:
     MOST: Final = 256 << 10
     PER_SECOND: Final = 2 << 10
     PER_DAY: Final = 8 << 10
-    LOGIN: Final = 16 << 10  # A login costs the server a replay of the game so far.
+    LOGIN: Final = 4 << 10
+    REPLAYED_DAY: Final = 256
 
     def __init__(self) -> None:
         self._left: float = self.MOST
@@ -54,10 +56,12 @@ class Allowance:
         self._today: tuple[int, int] | None = None
 
     def earn(self, report: DailyReport) -> None:
-        """Each day counts once, however often it is replayed."""
+        """A new day earns, and a day that is replayed after a login costs."""
         if not self._today or report.game != self._today[0] or report.day > self._today[1]:
             self._today = report.game, report.day
             self._left += self.PER_DAY
+        else:
+            self._left -= self.REPLAYED_DAY
 
     def spend(self, size: int) -> None:
         now = time.monotonic()
@@ -85,7 +89,6 @@ class Client:
         self.allowance = allowance
         self._connection = connection
         self._session = secrets.token_hex(8)
-        self._greeted = False
         self._joins = False  # It asked to join its latest game.
         self._held: deque[ServerMessage] | None = deque()  # None while a game may go on.
         self._game = self._seat = 0
@@ -93,7 +96,16 @@ class Client:
         self._unanswered: deque[int] = deque()
         self._orders = game.NO_CHANGE  # All its changes, so a late one counts with the next.
         self._timer: asyncio.TimerHandle | None = None
-        self._after_silence(JOIN_TIME, self._go_on)
+
+    def arrive(self) -> None:
+        self._await_join()
+        self.link.receive(Hello(session=self._session, max_games=1), via=self._send)
+        self.link.listeners.append(self._notice_successor)
+
+    def _notice_successor(self) -> None:
+        """The next login may come through another gateway."""
+        if self.link.send != self._send:
+            asyncio.get_running_loop().call_soon(self._connection.dismiss, DISPLACED)
 
     def join(self) -> None:
         if self._held is not None:
@@ -102,9 +114,8 @@ class Client:
     def leave(self) -> None:
         self._cancel_timer()
         self._held = None
-        if self._greeted:
-            self.link.send = self._former
-            self.link.receive(Bye(session=self._session))
+        self.link.listeners.remove(self._notice_successor)
+        self.link.receive(Bye(session=self._session))
 
     def take_bundle(self, envelope: Envelope) -> None:
         if envelope.sender != game.address_of(self._seat):
@@ -141,14 +152,16 @@ class Client:
         self._unanswered.clear()
         for message in held:
             self._send(message)
-        if not self._greeted:
-            self._greeted = True
-            self._former, self.link.send = self.link.send, self._send
-            self.link.receive(Hello(session=self._session, max_games=1))
 
     def _send(self, message: ServerMessage) -> None:
         match message:
-            case GameStart() | DailyReport() | GameEnd() if self._held is not None:
+            case Goodbye() if message.error:
+                self._connection.dismiss(message.text)
+            case Goodbye():
+                self._connection.tell(admin.alert(admin.GOODBYE, message.text))
+                self._connection.tell(admin.request(admin.Request.QUIT))
+                self._connection.close()
+            case _ if self._held is not None:
                 self._held.append(message)
             case GameStart():
                 self._game, self._seat, self._day = message.game, message.info.seat, -1
@@ -171,11 +184,6 @@ class Client:
                 self._connection.tell(admin.alert("Welcome", message.text))
             case Notice():
                 self._connection.tell(admin.alert(message.kind.title(), message.text))
-            case Goodbye() if message.error:
-                self._connection.dismiss(message.text)
-            case Goodbye():
-                self._connection.tell(admin.alert(admin.GOODBYE, message.text))
-                self._connection.close()
 
     def _write(self, contents: list[Node]) -> None:
         address = game.address_of(self._seat)

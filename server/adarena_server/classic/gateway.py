@@ -12,7 +12,7 @@ from adarena_protocol.classic import admin
 from adarena_protocol.classic.admin import ADMIN, Envelope, Refusal, Request
 from adarena_protocol.classic.codec import MAX_FRAME, ClassicError, Decoder, Encoder, Node
 from adarena_protocol.errors import UserError
-from adarena_server.classic.client import Allowance, Client, now
+from adarena_server.classic.client import DISPLACED, Allowance, Client, now
 from adarena_server.link import Link
 
 MAX_STRANGERS: Final = 64  # Connections that have yet to log in.
@@ -71,7 +71,7 @@ class ClassicGateway:
         allowance = self._allowances.setdefault(name, Allowance())
         allowance.spend(Allowance.LOGIN)
         if earlier := self._clients.get(name):
-            earlier.dismiss(f"A newer login as {name} has taken over from this one.")
+            earlier.dismiss(DISPLACED)
         del self._strangers[connection]
         self._clients[name] = connection
         return allowance
@@ -164,6 +164,7 @@ class _Connection(asyncio.Protocol):
         self._login_timer.cancel()
         self._decoder.max_frame = MAX_CLIENT_FRAME
         self.tell(admin.request(Request.LOG_IN, {"server.version": admin.SERVER_VERSION}))
+        self._client.arrive()
 
     def tell(self, content: Node) -> None:
         self.write(Envelope(ADMIN, self.name, content))
