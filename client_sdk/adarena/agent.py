@@ -46,7 +46,10 @@ class Agent(ABC):
         for name, value in params.items():
             if name not in known:
                 raise ValueError(f"no setting {name!r}; it has {', '.join(known) or 'none'}")
-            if isinstance(getattr(cls, name), int | float) and not isinstance(value, int | float):
+            default = getattr(cls, name)
+            if isinstance(default, bool) and not isinstance(value, bool):
+                raise ValueError(f"{name} must be true or false, not {value!r}")
+            if isinstance(default, int | float) and not isinstance(value, int | float):
                 raise ValueError(f"{name} must be a number, not {value!r}")
         return params
 

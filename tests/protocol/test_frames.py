@@ -1,0 +1,98 @@
+import math
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adarena_protocol.frames import (
+    MAX_FRAME,
+    Malformed,
+    pack,
+    unpack_from_agent,
+    unpack_from_server,
+)
+from adarena_protocol.messages import Bundle, Failure, GameEnd, Hello, Notice
+
+VALUES = st.recursive(
+    st.none() | st.floats() | st.integers(-(2**63), 2**63) | st.text() | st.binary(),
+    lambda inner: st.lists(inner, max_size=17) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=20,
+)
+FIELDS = ("game", "day", "bid", "ad", "limit", "total_limit", "games", "protocol", "reason")
+
+
+def read(*items):
+    return unpack_from_agent(msgpack.packb(list(items)))
+
+
+def test_messages_survive_a_round_trip():
+    up = [Hello(games=[(7, 3)]), Bundle(game=7, day=3, bid=[1.5, None] * 8, total_limit=math.inf)]
+    down = [Notice(kind="late", text="by 1 s"), GameEnd(game=7)]
+    assert unpack_from_agent(*pack(up)) == up
+    assert unpack_from_server(*pack(down)) == down
+
+
+def test_many_messages_are_split_into_frames_within_the_limits():
+    messages = [Failure(game=n, reason="x" * (n % 3 * 4000)) for n in range(1500)]
+    frames = list(pack(messages))
+    assert max(map(len, frames)) <= MAX_FRAME
+    assert [message for frame in frames for message in unpack_from_agent(frame)] == messages
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"bid": [1.0] * 10 + [math.nan] + [1.0] * 5}, "bid nan for pg/tv"),
+        ({"bid": [-0.5] * 16}, "bid -0.5 for empty"),
+        ({"bid": [math.inf] * 16}, "bid inf"),
+        ({"bid": [1000.01] * 16}, "from 0 to 1000"),
+        ({"bid": ["1"] * 16}, "bid '1'"),
+        ({"bid": [1.0] * 17}, "bid has 17 entries"),
+        ({"limit": [math.nan] * 16}, "limit nan"),
+        ({"total_limit": -1}, "total_limit -1"),
+        ({"ad": [3] * 16}, "ad 3"),
+        ({"bids": [1.0] * 16}, "bids"),
+    ],
+)
+def test_a_bad_bundle_is_refused_with_its_reason_and_spoils_no_other(fields, reason):
+    refused, good = read(
+        {"type": "bundle", "game": 4, "day": 2, **fields}, {"type": "bundle", "game": 5, "day": 2}
+    )
+    assert (refused.game, refused.day) == (4, 2)
+    assert reason in refused.reason
+    assert good == Bundle(game=5, day=2)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [b"", b"\xc1", b"\x91" * 100_000, b"\xdd\xff\xff\xff\xff", b"\x90" * (MAX_FRAME + 1), b"\x80"],
+    ids=["empty", "reserved", "deep", "vast array", "oversized", "not an array"],
+)
+def test_a_bad_frame_is_refused(frame):
+    [refused] = unpack_from_agent(frame)
+    assert isinstance(refused, Malformed)
+
+
+def test_a_hello_of_another_version_is_recognised_whatever_its_shape():
+    assert read({"type": "hello", "protocol": 2, "games": "all"}) == [Hello(protocol=2)]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["hello", "bundle", "failure", "bye"]) | VALUES,
+    st.dictionaries(st.sampled_from(FIELDS), VALUES, max_size=3),
+)
+def test_any_map_gives_a_message_or_a_short_reason(kind, fields):
+    [message] = read({"game": 1, "day": 1, **fields, "type": kind})
+    assert len(message.reason) <= 500 if isinstance(message, Malformed) else message.type == kind
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), min_size=1, max_size=4))
+def test_damaged_frames_never_raise(damage):
+    frame = bytearray(*pack([Hello(games=[(1, 2)]), Bundle(bid=[1.0] * 16, ad=[0] * 16)]))
+    for place, byte in damage:
+        frame[place] = byte
+    for message in unpack_from_agent(bytes(frame)):
+        assert isinstance(message, Malformed) or message.type in ("hello", "bundle")
