@@ -17,6 +17,7 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel(function: Function) -> Function:
     """Compile a function that only compiled code may call."""
+    # Left unsaid, `forceinline` would be inherited from the first caller.
     return cast(Function, njit(forceinline=False, **_OPTIONS)(function))
 
 

@@ -48,9 +48,16 @@ def read_lane(lanes: Lanes, word: int, slot: int) -> int:
 
 
 @inlined
+def lowest_bit(word: np.uint64) -> int:
+    """The place of the lowest bit that is set."""
+    place: int = trailing_zeros(word)  # type: ignore[call-arg]
+    return place
+
+
+@inlined
 def top_slot(lanes: Lanes, carries: int) -> int:
     """The first of the slots whose lanes have carried."""
-    slot: int = lanes.slot_of_bit[trailing_zeros(np.uint64(carries))]
+    slot: int = lanes.slot_of_bit[lowest_bit(np.uint64(carries))]
     return slot
 
 

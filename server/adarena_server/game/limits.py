@@ -5,13 +5,14 @@ are under theirs. The click that reaches a ceiling sets off a review of that adv
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from adarena_server.game.compiled import inlined, kernel
-from adarena_server.game.lanes import top_slot
+from adarena_server.game.lanes import lowest_bit, top_slot
 from adarena_server.game.pages import close_page, open_page
 from adarena_server.game.tally import charge_clicks, wind_counter
 from adarena_server.game.world import QUERY_COUNT, UNSEEN, Record, World
+
+_LEAST_PACE = 1e-9  # So that no limit at all, shared out, is no limit for each ad.
 
 
 @inlined
@@ -22,15 +23,15 @@ def takes_part(offer: Record, total_left: float) -> bool:
 @kernel
 def set_ceilings(world: World, seat: int, total_left: float) -> None:
     """Share out what can be spent before the highest bid stops fitting, by each ad's pace."""
-    highest_bid, pace = 0.0, 1e-9
+    highest_bid = pace = 0.0
     for query in range(QUERY_COUNT):
         offer = world.offers[seat, query]
         highest_bid = max(highest_bid, offer.bid)
-        pace += offer.pace + 1e-9
+        pace += offer.pace + _LEAST_PACE
     days_left = (total_left - highest_bid) / pace
     for query in range(QUERY_COUNT):
         offer = world.offers[seat, query]
-        share = days_left * (offer.pace + 1e-9)
+        share = days_left * (offer.pace + _LEAST_PACE)
         offer.ceiling = min(offer.limit - offer.bid, offer.cost + share)
         if offer.slot != UNSEEN:
             wind_counter(world.lanes, world.pages[query], offer)
@@ -66,5 +67,5 @@ def review_page(world: World, query: int) -> None:
         due |= one << np.uint64(page.seat[top_slot(world.lanes, carries)])
         carries &= carries - 1
     while due:
-        _review(world, np.int64(trailing_zeros(due)))
+        _review(world, int(np.int64(lowest_bit(due))))
         due &= due - one

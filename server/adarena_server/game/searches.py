@@ -2,7 +2,7 @@
 
 A search takes one random number for how far the user reads, and one for each ad: if that is
 under the chance of a click it is a click, and if it is under the chance of a click and a sale it
-is both. For nine searches in ten, the numbers' leading bits show that nothing is sold and which
+is both. For most searches, the numbers' leading bits show that nothing is sold and which
 ads are clicked, and a few additions of lanes deal with the whole page.
 
 The other searches are put by, and every click that they may hold is counted for now. Before any

@@ -85,8 +85,9 @@ def simulate(
         return totals(history), history.users.sum(axis=1)
 
     result = Simulation(defaultdict(Moments), Moments(), Moments())
+    workers = workers or config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     # Threads are enough, because the engine plays a whole game without the interpreter's lock.
-    with ThreadPoolExecutor(workers or config.NUMBA_NUM_THREADS) as threads:
+    with ThreadPoolExecutor(workers) as threads:
         for first in range(0, games, _GAMES_AT_A_TIME):
             numbers = range(first, min(first + _GAMES_AT_A_TIME, games))
             for figures, users in threads.map(play, numbers):

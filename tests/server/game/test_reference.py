@@ -43,10 +43,14 @@ def test_totals_and_users_match_the_original(name):
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"capacity_discount": 0.993}, {"targeting_effect": 0.45}, {"position_samples": 0}],
+    ("name", "change"),
+    [
+        ("targeted-promoted", {"capacity_discount": 0.995}),
+        ("targeted-promoted", {"targeting_effect": 0.45}),
+        ("query-limits", {"position_samples": 0}),
+    ],
     ids=str,
 )
-def test_the_comparison_notices_a_slightly_wrong_rule(change):
-    totals, _ = compare("query-limits", **change)
+def test_the_comparison_notices_a_slightly_wrong_rule(name, change):
+    totals, _ = compare(name, **change)
     assert not matches(totals)
