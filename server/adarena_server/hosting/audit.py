@@ -30,11 +30,15 @@ def client(address: Address, identifier: str | None = None) -> aiomqtt.Client:
 
 async def refusal(address: Address) -> str | None:
     """Why this login fails, or None if it works."""
-    try:
-        async with client(address):
-            return None
-    except aiomqtt.MqttError as error:
-        return str(error)
+
+    async def attempt() -> str | None:
+        try:
+            async with client(address):
+                return None
+        except aiomqtt.MqttError as error:
+            return str(error)
+
+    return await asyncio.shield(attempt())  # On Python 3.11, aiomqtt can swallow a cancellation.
 
 
 async def audit(pulse: Address, probe: Address) -> None:

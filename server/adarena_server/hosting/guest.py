@@ -9,7 +9,7 @@ from adarena_protocol.frames import Malformed
 from adarena_protocol.messages import AgentMessage, Bye, Hello, Notice
 from adarena_server.hosting.broker import stay_connected
 from adarena_server.hosting.telemetry import Metrics, detail, warn
-from adarena_server.link import Link, LinkSeat
+from adarena_server.link import Link, LinkSeat, Send
 from adarena_server.mqtt import MqttGateway
 
 # The rate limit, in credits. A frame costs one, and so does each KiB and each message in it.
@@ -42,14 +42,14 @@ class MeteredLink(Link):
         self._credit += PER_REPORT
         super().ask(seat)
 
-    def receive(self, message: AgentMessage | Malformed) -> None:
+    def receive(self, message: AgentMessage | Malformed, via: Send | None = None) -> None:
         cost = 1.0
         if isinstance(message, Hello):
             known = dict(message.games)
             lacking = (len(s.messages) - known.get(s.game, 0) for s in self.seats.values())
             cost += PER_RESEND * (len(known) + sum(max(count, 0) for count in lacking))
         if self.spend(cost):
-            super().receive(message)
+            super().receive(message, via)
 
 
 class Guest:
