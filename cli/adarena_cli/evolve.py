@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal
 
 import typer
 
@@ -12,12 +12,21 @@ from adarena_cli.options import Cluster, Deadline, InProcess, Json, Rules, Seed,
 from adarena_cli.output import print_json, progress, stderr, stdout
 from adarena_protocol.errors import UserError
 
+if TYPE_CHECKING:
+    from adarena_lab.evolution.studies.study import Findings
+
 app = typer.Typer()
+studies = typer.Typer(help="Experiments on evolution, over several runs.", no_args_is_help=True)
+app.add_typer(studies, name="study")
 
 RECIPE: Final = "The recipe (by default, the preset's)"
 TUNING: Final = "Tuning an agent's settings instead of a genome"
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="For the results, and to resume from.")]
+Repeats = Annotated[int, typer.Option("--runs", min=1, max=1000, help="Repeats, one seed each.")]
+FirstSeed = Annotated[int, typer.Option(min=0, max=2**62, help="The first run's seed.")]
+Length = Annotated[int, typer.Option(min=1, max=100_000, help="The length of each run.")]
+TestGames = Annotated[int, typer.Option(min=1, max=10_000, help="Fresh games in each test.")]
 
 
 def _recipe_option(text: str, **limits: Any) -> Any:
@@ -136,6 +145,80 @@ def evolve(
             f"Play it: adarena tournament {shlex.quote(str(winner))} value margin pacer position",
             soft_wrap=True,
         )
+
+
+@studies.command()
+def thesis(
+    out: Out,
+    repeats: Repeats = 5,
+    seed: FirstSeed = 1,
+    generations: Length = 400,
+    games: TestGames = 40,
+    in_process: InProcess = False,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    deadline: Deadline = 10.0,
+    json: Json = False,
+) -> None:
+    """Make Figures 6.1-6.3 and Tables 6.2-6.4 of Rajan 2011, from about 8,600 games a repeat.
+
+    Example: `adarena study thesis --in-process --out runs/thesis`
+    """
+    from adarena_lab.evolution.runs import Venue
+    from adarena_lab.evolution.studies.study import Study
+    from adarena_lab.evolution.studies.thesis import reproduce
+
+    study = Study(out, repeats, seed, Venue(in_process, workers, cluster, deadline), progress)
+    with _resumable(), study.claim():
+        study.publish(findings := reproduce(study, generations, games))
+    _show(findings, json, out)
+
+
+@studies.command()
+def optimisers(
+    out: Out,
+    repeats: Repeats = 3,
+    seed: FirstSeed = 1,
+    generations: Length = 40,
+    games: TestGames = 100,
+    in_process: InProcess = False,
+    cluster: Cluster = None,
+    workers: Workers = None,
+    deadline: Deadline = 10.0,
+    json: Json = False,
+) -> None:
+    """Compare the four optimisers on the default recipe, at equal numbers of games.
+
+    Example: `adarena study optimisers --in-process --out runs/optimisers`
+    """
+    from adarena_lab.evolution.runs import Venue
+    from adarena_lab.evolution.studies.comparison import in_the_game
+    from adarena_lab.evolution.studies.study import Study
+
+    study = Study(out, repeats, seed, Venue(in_process, workers, cluster, deadline), progress)
+    with _resumable(), study.claim():
+        study.publish(findings := in_the_game(study, generations, games))
+    _show(findings, json, out)
+
+
+@studies.command()
+def landscapes(repeats: Repeats = 10, seed: FirstSeed = 1, json: Json = False) -> None:
+    """Try the optimisers on test functions whose coupled genes are known. No games are played.
+
+    Example: `adarena study landscapes --runs 3`
+    """
+    from adarena_lab.evolution.studies.comparison import on_landscapes
+
+    _show(on_landscapes(repeats, seed, progress), json)
+
+
+def _show(findings: "Findings", json: bool, out: Path | None = None) -> None:
+    if json:
+        print_json({**findings.figures, "images": [out / name for name in findings.images if out]})
+        return
+    stdout.print(findings.markdown(), soft_wrap=True)
+    if out:
+        stdout.print(f"The tables and figures are in {out}", soft_wrap=True)
 
 
 def _ranges(texts: list[str] | None) -> dict[str, tuple[float, float]]:

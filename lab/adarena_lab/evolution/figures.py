@@ -1,7 +1,7 @@
 """The pictures of a run, drawn with Matplotlib."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 import numpy as np
@@ -12,6 +12,7 @@ from matplotlib.path import Path
 
 from adarena.report import Floats
 from adarena_agents.evolved.strategy import Block, split
+from adarena_server.standings import interval
 
 BLUE: Final = "#2563a8"
 ORANGE: Final = "#d9730d"
@@ -40,6 +41,21 @@ def score_axes(axes: Axes, title: str, along: str = "Generation") -> None:
     axes.grid(axis="y", alpha=0.25)
 
 
+def hide_ruin(axes: Axes) -> None:
+    """Cut off the foot of shared axes: random genomes lose millions, and would flatten the rest."""
+    top = max(each.dataLim.ymax for each in axes.get_shared_y_axes().get_siblings(axes))
+    tops = [np.max(line.get_ydata()) for line in axes.lines]
+    if (best := max(tops)) > 0 and axes.get_ylim()[0] < -best / 2:
+        axes.set_ylim(-best / 2, 1.08 * min(top, 1.5 * best))
+
+
+def band(axes: Axes, runs: Sequence[Mapping[int, float]], colour: str) -> None:
+    """The mean of several runs' curves, within its 95% interval."""
+    means, widths = np.array([interval([run[x] for run in runs]) for x in runs[0]], float).T
+    axes.plot(list(runs[0]), means, color=colour, lw=1.2)
+    axes.fill_between(list(runs[0]), means - widths, means + widths, color=colour, alpha=0.2, lw=0)
+
+
 def curves(fitness: Sequence[Floats], held_out: dict[int, float]) -> Figure:
     """Fitness in training beside the leader's score in games that nothing was selected on."""
     figure, (training, testing) = panels(2, sharex=True, sharey=True)
@@ -51,10 +67,7 @@ def curves(fitness: Sequence[Floats], held_out: dict[int, float]) -> Figure:
     testing.plot(list(held_out), list(held_out.values()), color=ORANGE, marker="o", ms=4)
     score_axes(training, "Fitness")
     score_axes(testing, "The leader in held-out games")
-    # Random genomes can lose millions, which would flatten all that follows.
-    top = max(*best, *held_out.values())
-    if top > 0 and training.get_ylim()[0] < -top / 2:
-        training.set_ylim(-top / 2, 1.08 * top)
+    hide_ruin(training)
     return figure
 
 

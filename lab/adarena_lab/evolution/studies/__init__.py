@@ -1,0 +1,1 @@
+"""Experiments that repeat runs: the thesis's chapter 6, and comparisons of the optimisers."""
