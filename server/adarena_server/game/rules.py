@@ -298,6 +298,8 @@ def load_rules(name_or_path: str | Path = "tac2010") -> Rules:
     if not path.exists():
         raise UserError(f"no rules named {path}; use {', '.join(BUILT_IN)} or a TOML file")
     text = read_text(path)
+    if not text.strip():
+        raise UserError(f'{path} is empty; a rule file starts with base = "tac2010" or "tac2009"')
     if _DEEP_KEY.search(text):
         raise UserError(f"{path} has a key of more than {MAX_KEY_PARTS} parts")
     try:

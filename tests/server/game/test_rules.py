@@ -32,7 +32,7 @@ def test_a_file_overrides_what_it_names_and_inherits_the_rest(load):
     rules = load('base = "tac2009"\ndays = 7\n[transitions]\nT = { NS = 1 }')
     assert (rules.days, rules.capacity_discount) == (7, 0.995)
     assert rules.transitions == load_rules("tac2009").transitions | {"T": {"NS": 1}}
-    assert load("") == load_rules("tac2010")
+    assert load("days = 60") == load_rules("tac2010")
 
 
 def test_the_example_plays():
@@ -86,6 +86,7 @@ def test_replacing_one_form_of_a_rule_drops_the_other():
         ("weights = [[0, 2], [1, 1]]", "[1.0, 1.0] follows [0.0, 2.0]"),
         ("transitions.NS.IS = 0.02", "transitions.NS: the chances add up to 0.02, not to 1"),
         ("transitions.F3.NS = 1", "transitions.F3"),
+        ("\n", "is empty"),
         ("days: 3", "not valid TOML"),
         ("days = 3".encode("utf-16"), "save it as UTF-8"),
         pytest.param("#" * 1_000_001, "over the limit of 1,000,000 bytes", id="large"),
