@@ -21,7 +21,8 @@ _EACH = np.arange(len(QUERIES))
 _TYPICAL_EFFECT = np.take([0.25, 0.35, 0.45], LEVELS)
 _TYPICAL_DISCOUNT = 0.6
 # The prices of a lead at which supply is worked out, in sales' worth.
-_LEAD_PRICES = np.concatenate([[0], np.geomspace(0.03, 1.6, 19), [100]])
+_LEAD_PRICES = np.concatenate([[0], np.geomspace(0.03, 1.6, 26), [3]])
+_FINE_STEPS = np.geomspace(0.8, 1.25, 15)
 
 
 class Offers(NamedTuple):
@@ -37,14 +38,20 @@ class Offers(NamedTuple):
         rungs: Ints = (np.multiply.outer(lead_price, self.leads) - self.cost).argmax(axis=-1)
         return rungs
 
+    def nearest(self, leads: float, lead_price: float) -> Ints:
+        """The rungs that bring about this many leads, at about this price."""
+        choices = self.best(lead_price * _FINE_STEPS)
+        rungs: Ints = choices[np.abs(self.leads[_EACH, choices].sum(axis=1) - leads).argmin()]
+        return rungs
+
 
 class Champion(Agent):
     """Buys each day's planned sales wherever they are cheapest."""
 
     networks = ""
     """A file of networks to use in place of the shipped ones."""
-    eagerness = 1.0
-    """Multiplies the price that the plan would pay for a lead tomorrow."""
+    eagerness = 1.08
+    """Multiplies the leads that the plan asks for tomorrow."""
     optimism = 1.0
     """Multiplies the leads expected on later days, of which the best can be chosen."""
     persistence = 0.7
@@ -53,9 +60,9 @@ class Champion(Agent):
     """The weight on revenue lost by selling another manufacturer's product."""
     thrift = 0.0
     """How far the click forecast for a high bid is marked down against that for a low one."""
-    total_headroom = 0.6
+    total_headroom = 1.5
     """The total limit allows this many more sales than planned, in days' worth of capacity."""
-    query_headroom = 1.5
+    query_headroom = 2.0
     """A query's limit over its expected spend, if its leads are barely worth their price."""
     bargain_headroom = 3.0
     """How much further that multiple rises if they are free."""
@@ -126,9 +133,9 @@ class Champion(Agent):
 
         supply = self._supply(day, click_rates[_EACH, offers.best(self._lead_prices)], leads)
         lead_price = self._plan.improve(day + 1, supply, self._lead_prices, self._revenue)
-        lead_price = min(self.eagerness * lead_price, self._revenue)
+        lead_price = min(lead_price, self._revenue)
         self._lead_price += 0.3 * (lead_price - self._lead_price)
-        rungs = offers.best(lead_price)
+        rungs = offers.nearest(self.eagerness * self._plan.leads_on(day + 1), lead_price)
         limits, total_limit = self._limits(day + 1, offers, rungs, lead_price)
         self._probe(rungs, limits, click_rates[_EACH, rungs] * clicks[:, TOMORROW])
 

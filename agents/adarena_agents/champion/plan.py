@@ -13,8 +13,8 @@ import numpy as np
 from adarena import GameInfo
 from adarena.report import Floats
 
-HORIZON = 24
-_STEPS = 16
+HORIZON = 60
+_STEPS = 20
 # So far past capacity that no sale pays. It keeps the exponentials finite under any rules.
 _MAX_STRAIN = 30.0
 

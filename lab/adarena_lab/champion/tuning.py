@@ -64,8 +64,6 @@ class SparringCoordinator(Coordinator):
     def draw(self, count: int, seed: int, seats: int, past: int) -> list[Trial]:
         return self._sparring.draw(count, seed, CANDIDATE, seats)
 
-    _draw = draw
-
 
 def tune(
     recipe: Recipe,
