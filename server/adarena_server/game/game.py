@@ -1,11 +1,11 @@
 """One game, a day at a time."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from adarena.report import COST, REVENUE, Report
+from adarena.report import Report
 from adarena_protocol.messages import Bundle, GameInfo
 from adarena_protocol.queries import PRODUCTS, QUERIES
 from adarena_server.game.day import play_days
@@ -81,16 +81,21 @@ class Game:
 
     def reports(self) -> list[Report]:
         """This morning's reports, by seat. Each owns its arrays."""
-        return self._reports(self.day, enumerate(self.balances.tolist()))
-
-    def report(self, seat: int, day: int) -> Report:
-        """The report that this seat got on the morning of this day, or got at the end."""
-        if not 0 <= day <= self.day:
-            raise ValueError(f"no report for day {day}; today is day {self.day}")
-        amounts = self.history.amounts[:day, seat]
-        # Added one by one in the engine's order, so that the balance is the same to the last bit.
-        running = np.cumsum(amounts[:, REVENUE] - amounts[:, COST])
-        return self._reports(day, [(seat, float(running[-1]) if day else 0.0)])[0]
+        # Before the first day is played, its row of the history is the empty report.
+        history, day = self.history, max(self.day - 1, 0)
+        counts, amounts = history.counts[day], history.amounts[day]
+        positions, ads = history.positions[day], history.ads[day]
+        return [
+            Report(
+                self.day,
+                balance,
+                counts[seat].copy(),
+                amounts[seat].copy(),
+                positions.copy(),
+                ads.copy(),
+            )
+            for seat, balance in enumerate(self.balances.tolist())
+        ]
 
     def step(self, bundles: Sequence[Bundle | None]) -> list[Report]:
         """Play today under the standing orders, apply the bundles, and return the next reports."""
@@ -118,18 +123,6 @@ class Game:
         )
         self.day = end
         return self.reports()
-
-    def _reports(self, day: int, balances: Iterable[tuple[int, float]]) -> list[Report]:
-        # No ads run on day 0, so its row of the history is also the empty first report.
-        history, row = self.history, max(day - 1, 0)
-        counts, amounts = history.counts[row], history.amounts[row]
-        positions, ads = history.positions[row], history.ads[row]
-        return [
-            Report(
-                day, total, counts[seat].copy(), amounts[seat].copy(), positions.copy(), ads.copy()
-            )
-            for seat, total in balances
-        ]
 
     def _tell(self, seat: int) -> GameInfo:
         rules, advertiser = self.rules, self.market.advertisers[seat]

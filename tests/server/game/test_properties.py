@@ -121,19 +121,6 @@ def test_finishing_at_once_is_the_same_as_stepping(rules, seed):
     assert same(stepped.history, finished.history)
 
 
-@given(rule_sets, seeds)
-def test_an_earlier_report_is_rebuilt_to_the_bit(rules, seed):
-    game, random = Game(rules, seed), Random(seed)
-    sent = [game.reports()]
-    while not game.over:
-        sent.append(game.step([random_bundle(random) for _ in range(rules.advertisers)]))
-    for day, reports in enumerate(sent):
-        for seat, report in enumerate(reports):
-            assert game.report(seat, day).to_message(0) == report.to_message(0)
-    with pytest.raises(ValueError, match="no report"):
-        game.report(0, rules.days + 1)
-
-
 @pytest.mark.parametrize(
     ("base", "digest"), [("tac2010", "82d78f502d2ba11d"), ("tac2009", "9273d559ab2e23e9")]
 )
