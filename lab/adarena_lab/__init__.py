@@ -1,1 +1,51 @@
-"""Evolution, mechanism learning, reinforcement learning and analysis."""
+"""Games from a script, a notebook or pytest. docs/research.md is the manual.
+
+Beside this API lie evolution, mechanism learning and the RL environments. Its names load on first
+use, so that importing one of those costs nothing more.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from adarena.loading import Bidder
+    from adarena_lab.analysis import analyze
+    from adarena_lab.checkup import check
+    from adarena_lab.comparison import compare
+    from adarena_lab.lineup import Parallel
+    from adarena_lab.results import load, play, tournament
+    from adarena_server.game.rules import Rules
+
+__all__ = [
+    "Bidder",
+    "Parallel",
+    "Rules",
+    "analyze",
+    "check",
+    "compare",
+    "load",
+    "play",
+    "tournament",
+]
+
+_HOMES = {
+    "Bidder": "adarena.loading",
+    "Parallel": "adarena_lab.lineup",
+    "Rules": "adarena_server.game.rules",
+    "analyze": "adarena_lab.analysis",
+    "check": "adarena_lab.checkup",
+    "compare": "adarena_lab.comparison",
+    "load": "adarena_lab.results",
+    "play": "adarena_lab.results",
+    "tournament": "adarena_lab.results",
+}
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

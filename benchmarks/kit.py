@@ -1,0 +1,127 @@
+"""The agent author's kit: its commands, the Python API, and the RL environments."""
+
+import contextlib
+import gc
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from gymnasium.spaces import Box
+
+import adarena_lab
+from adarena.loading import Bidder
+from adarena.player import Player
+from adarena_lab.rl import AdArenaEnv, AdArenaParallelEnv, AdArenaVectorEnv
+from adarena_server.game.game import Game
+from benchmarks.measure import Row, adarena, measure
+
+FRACTIONS = ("value@fraction=0.3", "value@fraction=0.4")
+
+
+def run(quick: bool) -> list[Row]:
+    adarena_lab.play(seed=0)  # Loads the engine.
+    return [*steps(8 if quick else 80), *commands(quick)]
+
+
+def commands(quick: bool) -> list[Row]:
+    rows = []
+
+    def timed(feature: str, interface: str, games: int, call: Callable[[], object]) -> None:
+        with measure(feature, interface, games or 1, "game" if games else "run") as row:
+            call()
+        rows.append(row)
+
+    def experiment(feature: str, agents: Sequence[str], games: int, total: int) -> None:
+        line = (feature, *agents, "--games", games, "--seed", 1)
+        function = getattr(adarena_lab, feature)
+        timed(feature, "command", total, lambda: adarena(*line))
+        timed(feature, "command, in process", total, lambda: adarena(*line, "--in-process"))
+        timed(feature, "Python", total, lambda: function(*agents, games=games, seed=1).summary())
+
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        agent = "mine/agent.py"
+        timed("new", "command", 0, lambda: adarena("new", "mine"))
+        timed("check", "command", 0, lambda: adarena("check", agent))
+        timed("check", "Python", 0, lambda: adarena_lab.check(agent))
+        timed("play, to a frame", "Python", 1, lambda: adarena_lab.play(seed=1).queries)
+        for games, markets in [(20, 4)] if quick else [(100, 16), (1000, 160)]:
+            experiment("compare", (agent, "value"), games, 2 * games)
+            experiment("analyze", FRACTIONS, markets, 9 * markets)
+            timed("tournament", "Python", games, partial(adarena_lab.tournament, games=games))
+    return rows
+
+
+def steps(games: int) -> list[Row]:
+    everything = ("bid", "ad", "limit", "total_limit")
+    cases = [
+        ("8 learners", "PettingZoo", AdArenaParallelEnv()),
+        ("8 learners, all controls", "PettingZoo", AdArenaParallelEnv(controls=everything)),
+        ("1 learner, 7 bidders", "Gymnasium", AdArenaEnv()),
+        ("1 learner, 7 bidders", "Gymnasium, vector of 4", AdArenaVectorEnv(4)),
+        ("1 learner, 7 bidders", "Gymnasium, vector of 40", AdArenaVectorEnv(40)),
+    ]
+    return [_steps(f"RL step, {what}", interface, env, games) for what, interface, env in cases]
+
+
+def _steps(feature: str, interface: str, env: Any, games: int) -> Row:
+    """The cost of a step, against that of `Game.step` alone on the same games and bundles.
+
+    Resets are left out on both sides. The two take turns, so that both meet the same machine.
+    The seven bidders' answers are timed apart, by showing them the same reports again.
+    """
+    row, engine, bidding = Row(feature, interface, 0, "day"), 0.0, 0.0
+    for seed in range(max(games // getattr(env, "num_envs", 1), 1)):
+        actions = _actions(env, seed)
+        with (
+            mock.patch.object(Game, "step", autospec=True, side_effect=Game.step) as days,
+            mock.patch.object(
+                Player, "answer", autospec=True, side_effect=Player.answer
+            ) as answers,
+        ):
+            env.reset(seed=seed)
+            _cpu(env.step, [(action,) for action in actions])
+        env.reset(seed=seed)
+        wall = time.perf_counter()
+        row.cpu += _cpu(env.step, [(action,) for action in actions])
+        row.wall += time.perf_counter() - wall
+        row.count += days.call_count
+
+        played = [each.args for each in days.call_args_list]
+        again = {game: Game(game.rules, game.seed) for game in {game for game, _ in played}}
+        engine += _cpu(Game.step, [(again[game], bundles) for game, bundles in played])
+
+        shown = [each.args for each in answers.call_args_list]
+        agents = {player: player.agent for player, _ in shown}
+        fresh = {player: Player(Bidder(type(a)), a.game) for player, a in agents.items()}
+        bidding += _cpu(Player.answer, [(fresh[player], report) for player, report in shown])
+    row.note = f"{row.cpu / engine:.2f} engine days of {1e6 * engine / row.count:.0f} µs"
+    if shown:
+        row.note += f"; {(row.cpu - bidding) / engine:.2f} without the bidders' answers"
+    return row
+
+
+def _actions(env: Any, seed: int) -> list[Any]:
+    """Sixty days of bids at about the share of value that pays."""
+    rng = np.random.default_rng(seed)
+
+    def draw(space: Box) -> np.ndarray:
+        return rng.uniform(0.25, 0.45, space.shape).astype(np.float32)
+
+    if isinstance(env, AdArenaParallelEnv):
+        return [{name: draw(space) for name, space in env.action_spaces.items()} for _ in range(60)]
+    return [draw(env.action_space) for _ in range(60)]
+
+
+def _cpu(function: Callable[..., object], calls: Sequence[Sequence[Any]]) -> float:
+    """With the collector off, as in `timeit`: it would charge for the recorded calls."""
+    gc.disable()
+    start = time.thread_time()
+    for arguments in calls:
+        function(*arguments)
+    seconds = time.thread_time() - start
+    gc.enable()
+    return seconds

@@ -1,0 +1,88 @@
+"""Several learners in one game, as a PettingZoo parallel environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gymnasium import Space
+from gymnasium.utils.seeding import np_random
+from numpy.typing import ArrayLike
+from pettingzoo import ParallelEnv
+
+from adarena import GameInfo, Report
+from adarena_lab.lineup import FIELD, Agents, RulesLike
+from adarena_lab.policy import Observation
+from adarena_lab.rl.episodes import Arrangement, Episode, game_seed, started
+
+Infos = dict[str, dict[str, Any]]
+
+
+class AdArenaParallelEnv(ParallelEnv[str, Observation, ArrayLike]):
+    """A step is a day, and an episode is a game. The learners are `advertiser_0` and onwards.
+
+    Args:
+        learners: How many seats learn. Default: all.
+        against: The agents that take turns in any other seats.
+        controls: What an action sets: `bid`, and any of `ad`, `limit` and `total_limit`.
+    """
+
+    def __init__(
+        self,
+        learners: int | None = None,
+        against: Agents = FIELD,
+        rules: RulesLike = "tac2010",
+        controls: Sequence[str] = ("bid",),
+        render_mode: None = None,
+    ) -> None:
+        self.metadata = {"name": "adarena_v0", "render_modes": []}
+        self.render_mode = render_mode
+        self._arrangement = Arrangement(rules, against, learners, controls)
+        self.possible_agents = [f"advertiser_{n}" for n in range(self._arrangement.learners)]
+        self.agents = []
+        self.observation_spaces, self.action_spaces = {}, {}
+        for name in self.possible_agents:
+            self.observation_spaces[name], self.action_spaces[name] = self._arrangement.spaces()
+        self._episode: Episode | None = None
+        self._rng = np_random()[0]
+
+    def observation_space(self, agent: str) -> Space[Observation]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Space[ArrayLike]:
+        return self.action_spaces[agent]
+
+    @property
+    def games(self) -> dict[str, GameInfo]:
+        """What each learner was told at the start, as an agent would see it."""
+        return dict(zip(self.possible_agents, started(self._episode).games, strict=True))
+
+    @property
+    def reports(self) -> dict[str, Report]:
+        """The reports behind the latest observations."""
+        return dict(zip(self.possible_agents, started(self._episode).referee.reports, strict=False))
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Observation], Infos]:
+        if seed is not None:
+            self._rng = np_random(seed)[0]
+        drawn, names = game_seed(self._rng, options), self.possible_agents
+        self.agents = list(names)
+        self._episode = Episode(self._arrangement, drawn)
+        observations = dict(zip(names, self._episode.observe(), strict=True))
+        return observations, {name: {"game_seed": drawn} for name in names}
+
+    def step(
+        self, actions: Mapping[str, ArrayLike]
+    ) -> tuple[dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        names, episode = self.agents, started(self._episode)
+        rewards = episode.step([actions[name] for name in names])
+        observations = episode.observe()
+        if over := episode.over:
+            self.agents = []
+        return (
+            {name: observations[row] for row, name in enumerate(names)},
+            dict(zip(names, rewards, strict=True)),
+            dict.fromkeys(names, over),
+            dict.fromkeys(names, False),
+            {name: {} for name in names},
+        )

@@ -1,0 +1,185 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import polars as pl
+import pytest
+from gymnasium.error import ResetNeeded
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
+from pettingzoo.utils import parallel_to_aec
+
+from adarena import QUERIES, Query, value_per_click
+from adarena_lab import Rules, compare, play
+from adarena_lab.rl import (
+    AdArenaEnv,
+    AdArenaVectorEnv,
+    PolicyAgent,
+    observation_layout,
+    parallel_env,
+)
+from adarena_protocol.errors import UserError
+
+EVERYTHING = ("bid", "ad", "limit", "total_limit")
+SHORT = Rules(days=6)
+AT = observation_layout()
+EXAMPLE = Path(__file__).parents[2] / "examples" / "learn_to_bid.py"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("rules", "controls"), [("tac2010", ["bid"]), ("tac2009", EVERYTHING)])
+def test_gymnasium_checker_passes_without_a_warning(rules, controls):
+    check_env(gymnasium.make("AdArena-v0", rules=rules, controls=controls).unwrapped)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("options", [{}, {"learners": 3, "controls": EVERYTHING}])
+def test_pettingzoo_api_and_seed_tests_pass_without_a_warning(options):
+    parallel_api_test(parallel_env(**options))
+    parallel_seed_test(lambda: parallel_env(**options))
+
+
+def test_pettingzoo_can_turn_it_into_a_turn_based_environment():
+    api_test(parallel_to_aec(parallel_env(rules=SHORT)), num_cycles=10)
+
+
+def test_vectorised_games_equal_separate_ones_across_an_automatic_reset():
+    native, separate = (
+        gymnasium.make_vec("AdArena-v0", 3, mode, rules=SHORT)
+        for mode in ("vector_entry_point", "sync")
+    )
+    assert isinstance(native, AdArenaVectorEnv)
+    assert data_equivalence(native.reset(seed=5), separate.reset(seed=5), exact=True)
+    native.action_space.seed(0)
+    endings = 0
+    for _ in range(15):
+        actions = native.action_space.sample()
+        step = native.step(actions)
+        assert data_equivalence(step, separate.step(actions), exact=True)
+        assert step[0] in native.observation_space
+        endings += step[2].all()
+    assert endings == 2
+
+
+class Mixing(PolicyAgent):
+    """Every feature of the observation moves every part of the action."""
+
+    controls = EVERYTHING
+    _weights = np.random.default_rng(0).normal(0, 0.02, (49, AT["sales"].stop))
+
+    def act(self, observation):
+        return 0.45 + self._weights @ observation
+
+
+def test_a_policy_earns_as_an_agent_exactly_what_it_earned_in_the_environments():
+    policy, field = Mixing(), ["value", "pacer", "dummy", "margin", "position", "dummy", "value"]
+    env = AdArenaEnv(field, controls=EVERYTHING)
+    observation, info = env.reset(seed=1)
+    rewards, over = [], False
+    while not over:
+        observation, reward, over, _, _ = env.step(policy.act(observation))
+        rewards.append(reward)
+    score = play(Mixing, field, seed=info["game_seed"]).scores["score"][0]
+    assert (len(rewards), env.report.balance) == (60, score)
+    assert sum(rewards) == pytest.approx(score) != 0
+
+    env = parallel_env(controls=EVERYTHING)
+    observations, _ = env.reset(options={"game_seed": 9})
+    while env.agents:
+        observations, *_ = env.step({name: policy.act(o) for name, o in observations.items()})
+    balances = [report.balance for report in env.reports.values()]
+    assert balances == play([Mixing] * 8, seed=9).scores["score"].to_list()
+
+
+def test_an_observation_is_the_learners_own_report_as_documented():
+    env, sales = parallel_env(), []
+    env.reset(seed=2)
+    for _ in range(9):
+        observations, *_ = env.step({name: np.full(16, 0.5) for name in env.agents})
+        sales.append(env.reports["advertiser_3"].conversions.sum())
+    seen, report, game = (each["advertiser_3"] for each in (observations, env.reports, env.games))
+    halves = {"impressions": 500, "promoted_impressions": 500, "clicks": 50, "conversions": 10}
+    for name, half in (halves | {"cost": 50, "revenue": 100}).items():
+        figures = getattr(report, name)
+        assert seen[AT[name]] == pytest.approx(figures / (figures + half))
+    assert report.conversions.any()
+    assert seen[AT["position"]] == pytest.approx(np.nan_to_num(1 / report.position))
+    rotated = np.roll(report.positions, -3, axis=0).ravel()
+    assert seen[AT["positions"]] == pytest.approx(np.nan_to_num(1 / rotated))
+    assert seen[AT["day"]] == pytest.approx([9 / 60])
+    assert seen[AT["sales"]] == pytest.approx([sum(sales[-5:]) / (sum(sales[-5:]) + game.capacity)])
+
+
+def test_an_action_becomes_the_documented_orders():
+    class Fixed(PolicyAgent):
+        controls = ("total_limit", "ad", "bid", "limit")
+
+        def act(self, observation):
+            Fixed.told = self.game
+            return [0.5, 0.4, *[0.6] * 15, -1, 2, *[0.25] * 14, 1, *[0.5] * 15]
+
+    orders = play(Fixed, seed=3, rules=SHORT).queries.filter(pl.col.seat == 0, pl.col.day == 1)
+    game = Fixed.told
+    assert orders["bid"].to_numpy() == pytest.approx([0, 1, *[0.25] * 14] * value_per_click(game))
+    assert orders["limit"].to_list() == [None, *[200] * 15]
+    assert orders["total_limit"][0] == 1000
+    ads = dict(zip(QUERIES, orders["ad"], strict=True))
+    assert (ads[Query.EMPTY], ads[Query.PG_TV]) == ("generic", "pg/tv")
+    assert ads[Query.TV] == f"{game.manufacturer}/tv"
+
+
+@pytest.mark.parametrize(("action", "reason"), [([np.nan] * 16, "NaN"), ([0.3] * 15, "16")])
+def test_a_bad_action_is_refused_and_the_day_is_not_played(action, reason):
+    env, envs = AdArenaEnv(), AdArenaVectorEnv(2)
+    env.reset(seed=0)
+    envs.reset(seed=0)
+    with pytest.raises(ValueError, match=reason):
+        env.step(action)
+    with pytest.raises(ValueError, match=reason):
+        envs.step([np.nan_to_num(action), action])
+    assert env.report.day == 0
+    assert envs.step(np.zeros((2, 16)))[0][:, AT["day"]].ravel() == pytest.approx([1 / 60] * 2)
+
+
+def test_stepping_outside_a_game_asks_for_a_reset():
+    env = AdArenaEnv(rules=Rules(days=1))
+    with pytest.raises(ResetNeeded):
+        env.step(np.zeros(16))
+    env.reset()
+    assert env.step(np.zeros(16))[2]
+    with pytest.raises(ResetNeeded):
+        env.step(np.zeros(16))
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"controls": ["bid", "adds"]}, "controls must list"),
+        ({"learners": 9}, "from 1 to 8"),
+        ({"learners": 1, "against": "exec:true"}, "only Python agents"),
+    ],
+)
+def test_bad_options_are_named(options, reason):
+    with pytest.raises((UserError, ValueError), match=reason):
+        parallel_env(**options)
+
+
+def test_the_example_learns_and_then_enters_a_tournament(adarena, monkeypatch):
+    monkeypatch.chdir(adarena.folder)
+    np.save("policy.npy", runpy.run_path(str(EXAMPLE))["learn"](generations=6, population=12))
+    np.save("untrained.npy", np.zeros(5))
+    result = compare(f"new={EXAMPLE}", f"{EXAMPLE}@weights=untrained.npy", games=8, seed=77)
+    assert result.better == "new"
+    standings = adarena.json("tournament", EXAMPLE, "--games", 4, "--seed", 1, "--in-process")
+    best = standings["standings"][0]
+    assert (best["agent"], best["missed"]) == ("learn_to_bid", 0)
+
+
+def test_a_trained_policy_needs_neither_gymnasium_nor_the_server():
+    code = "import sys, adarena_lab.policy; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "adarena_lab.policy" in loaded
+    assert not {"gymnasium", "pettingzoo", "polars", "adarena_server"} & set(loaded)
