@@ -39,6 +39,7 @@ LINGER: Final = 0.02  # Seconds that a finished answer may wait for others to sh
 class _Game:
     player: Player
     next_day: int = 0
+    over: bool = False
     answer: Answer | None = None  # The latest, in case the server asks again.
 
 
@@ -128,7 +129,9 @@ class Session:
                 self._games[message.game] = _Game(player)
             case GameEnd() if message.game in self._games:
                 self._ended.append(message.game)
-                return self._games.pop(message.game), message
+                game = self._games.pop(message.game)
+                game.over = True
+                return game, message
             case Welcome():
                 if message.text and message != self.welcome:
                     log.info("%s", message.text)
@@ -163,6 +166,8 @@ class Session:
 
     def _play(self, game: _Game, message: DailyReport | GameEnd) -> None:
         if isinstance(message, DailyReport):
+            if game.over:  # It has fallen behind, and other games are waiting.
+                return
             answer = game.answer = game.player.answer(Report.from_message(message))
             self._answers.append(answer)
             if isinstance(answer, Failure):

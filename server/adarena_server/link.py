@@ -9,7 +9,7 @@ import itertools
 import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, NamedTuple
 
 from adarena import Report
 from adarena_protocol.frames import Malformed
@@ -39,6 +39,14 @@ RESEND_AFTER: Final = 0.1  # A younger report may simply have crossed the agent'
 Send = Callable[[ServerMessage], None]
 
 
+class Overdue(NamedTuple):
+    """A report whose time ran out, and which the agent may still have to work through."""
+
+    seat: "LinkSeat"
+    turn: int
+    expired: float
+
+
 class LinkSeat:
     """A link's place in one game."""
 
@@ -50,9 +58,9 @@ class LinkSeat:
         self.sent = 0  # How many of them the agent should have.
         self.day = -1
         self.asked = 0.0
+        self.turn = 0  # The latest report's place among all that the link has sent.
         self.heard = -1  # The latest day that the agent's present session has answered.
         self.accepted: Bundle | None = None
-        self.expired: dict[int, float] = {}  # When each unanswered day's time ran out.
         self.forfeit: Miss | None = None  # Why the rest of the game is not waited for.
         self.reply: Reply
 
@@ -108,9 +116,8 @@ class Link:
         self._absent: Miss | None = Miss("absent", "it was not connected")
         self._pending: dict[int, LinkSeat] = {}  # Unanswered, oldest first.
         self._since = 0.0  # When the agent became free for the oldest of them.
-        self._overdue: LinkSeat | None = (
-            None  # It overran this game's deadline, and is still at it.
-        )
+        self._overdue: dict[tuple[int, int], Overdue] = {}  # By game and day, oldest first.
+        self._turns = itertools.count()
         self._strikes = 0
         self._one_at_a_time = False
         self._suspects: list[LinkSeat] = []
@@ -125,11 +132,11 @@ class Link:
     def open(self, seat: LinkSeat) -> None:
         self.seats[seat.game] = seat
         if self.online and self._absent:  # Each game gives a silent agent a new chance.
-            self._absent, self._overdue, self._strikes = None, None, 0
+            self._absent, self._overdue, self._strikes = None, {}, 0
         self._changed()
 
     def ask(self, seat: LinkSeat) -> None:
-        seat.asked = self.clock.now()
+        seat.asked, seat.turn = self.clock.now(), next(self._turns)
         if self._absent:
             self._deliver(seat)
             seat.reply(self._absent)
@@ -183,7 +190,7 @@ class Link:
         if new and self._session:
             self._replaced.append(self._session)
         if new:
-            self._session, self._has_finished = hello.session, False
+            self._session, self._has_finished, self._overdue = hello.session, False, {}
         self.online, self.max_games, self.send = True, hello.max_games, via
         self.send(Welcome(deadline=self.deadline, text=self.text))
 
@@ -213,9 +220,13 @@ class Link:
         return None
 
     def _answered(self, game: int, day: int, answer: Bundle | Miss) -> None:
+        if overdue := self._overdue.get((game, day)):
+            overdue.seat.heard = day
+            self._progress(overdue.turn)
+            late = self.clock.now() - overdue.expired
+            self._notify("late", f"The bundle for day {day} was {late:.3f} s late", game, day)
+            return
         seat = self.seats.get(game)
-        if seat is None and self._overdue and self._overdue.game == game:
-            seat = self._overdue  # Its game has ended meanwhile.
         if seat is None:
             return
         if day == seat.day and game in self._pending:
@@ -223,16 +234,13 @@ class Link:
             seat.heard = day
             if isinstance(answer, Bundle):
                 seat.accepted = answer
-            self._progress()
+            self._progress(seat.turn)
             self._settle(seat, answer)
         elif day > seat.day:
             self._notify("refused", f"Refused: a bundle for day {day} on day {seat.day}", game, day)
-        elif day > seat.heard:  # It is late, or catching up on a game that it has joined again.
+        elif day > seat.heard:  # It is catching up on days that were played without it.
             seat.heard = day
             self._progress()
-            if day in seat.expired:
-                late = self.clock.now() - seat.expired.pop(day)
-                self._notify("late", f"The bundle for day {day} was {late:.3f} s late", game, day)
         elif seat.accepted and seat.accepted.day == day and answer != seat.accepted:
             self._notify("refused", f"Refused: a second bundle for day {day}", game, day)
 
@@ -258,8 +266,17 @@ class Link:
         for listener in self.listeners:
             listener()
 
-    def _progress(self) -> None:
-        self._since, self._strikes, self._overdue, self._absent = self.clock.now(), 0, None, None
+    def _progress(self, turn: int = -1) -> None:
+        """The agent is free again, and done with every report up to this turn."""
+        self._since, self._strikes, self._absent = self.clock.now(), 0, None
+        if self._overdue:
+            self._overdue = {key: late for key, late in self._overdue.items() if late.turn > turn}
+
+    def _at_work(self) -> list[LinkSeat]:
+        """The seats with an unanswered report, in the order in which the agent comes to them."""
+        turns = [(late.turn, late.seat) for late in self._overdue.values()]
+        turns += [(seat.turn, seat) for seat in self._pending.values()]
+        return [seat for _, seat in sorted(turns, key=lambda pair: pair[0])]
 
     def _settle(self, seat: LinkSeat, answer: Bundle | Miss) -> None:
         del self._pending[seat.game]
@@ -291,9 +308,9 @@ class Link:
         now = self._since = self.clock.now()
         self._strikes += 1
         # Games that only queue behind the one that it is stuck on are not charged.
-        seat = self._overdue = self._overdue or next(iter(self._pending.values()))
+        seat = self._at_work()[0]
         if seat.game in self._pending:
-            seat.expired[seat.day] = now
+            self._overdue[seat.game, seat.day] = Overdue(seat, seat.turn, now)
             self._settle(seat, Miss("late", f"no bundle within {self.deadline:g} s"))
         if self._strikes >= PATIENCE and self.on_hang:
             self.on_hang()
@@ -320,13 +337,12 @@ class Link:
         first time, it is the game that kills the next process too, or else the last one suspected.
         """
         self.online, self._death = False, Miss("died", reason)
-        waiting = [seat for seat in self._pending.values() if seat.sent]
-        if self._has_finished:  # It may simply quit after each game.
-            waiting = [seat for seat in waiting if seat.heard >= 0]
-        suspects = [self._overdue] if self._overdue else waiting
-        if self._one_at_a_time:
+        suspects = [seat for seat in self._at_work() if seat.sent]
+        if self._has_finished and not self._strikes:  # It may simply quit after each game.
+            suspects = [seat for seat in suspects if seat.heard >= 0]
+        if self._one_at_a_time or self._overdue:
             suspects = suspects[:1]
-        self._one_at_a_time, self._overdue, self._suspects = True, None, []
+        self._one_at_a_time, self._overdue, self._suspects = True, {}, []
         if len(suspects) == 1:
             self._forfeit(suspects[0], self._death)
         else:

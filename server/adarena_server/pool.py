@@ -3,10 +3,14 @@
 import itertools
 import logging
 import math
+import os
 import secrets
+import signal
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Final, Self
 
@@ -22,7 +26,7 @@ __all__ = ["Pool", "Setup"]
 log = logging.getLogger("adarena")
 
 FIRST_BATCH: Final = 4
-MAX_BATCH: Final = 64  # Games in flight share MQTT frames, which is what makes the network cheap.
+MAX_BATCH: Final = 48  # Games in flight share MQTT frames, which is what makes the network cheap.
 CORES_PER_BROKER: Final = 4  # The agents' processes need cores too.
 DEATHS: Final = 5  # Workers that may die in a row before the pool gives up.
 # loky would replace a worker that grows by 300 MB, as one does when it compiles the engine.
@@ -39,8 +43,12 @@ class _Local:
 
     def submit(self, *call: Any) -> Batch:
         if not self._executor:
-            self._executor = loky.ProcessPoolExecutor(1, env=WORKER_ENV)
-            self._group: Future[int] = self._executor.submit(worker.detach)
+            self._executor = loky.ProcessPoolExecutor(
+                1, initializer=worker.detach, initargs=(os.getpid(),), env=WORKER_ENV
+            )
+            with _deaf_to_ctrl_c():
+                self._group: Future[int] = self._executor.submit(os.getpid)
+            # For a worker so stuck in an agent's code that it cannot end itself.
             self._group.add_done_callback(lambda pid: pid.exception() or reaper.adopt(pid.result()))
         try:
             future: Batch = self._executor.submit(*call)
@@ -143,6 +151,18 @@ class Pool:
         if self._deaths > 1 and self._setup.in_process:
             log.warning("An agent may be ending the referee's process; each now gets its own.")
             self._setup, self._id = replace(self._setup, in_process=False), secrets.token_hex(8)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A process that starts in this block inherits that, and so prints no traceback as it loads."""
+    main = threading.current_thread() is threading.main_thread()
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN) if main else None
+    try:
+        yield
+    finally:
+        if main:
+            signal.signal(signal.SIGINT, previous)
 
 
 def _connect(address: str) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import threading
 import time
 from collections.abc import Sequence
@@ -64,9 +65,16 @@ def close(pool: str) -> None:
         _residents.pop(key).close()
 
 
-def detach() -> int:
-    """Lead a process group of one's own, away from the command's terminal and its output."""
+def detach(parent: int) -> None:
+    """Lead a process group away from the command's terminal and output, and end when it does."""
     os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     gc.set_threshold(50_000)  # Games in flight hold many objects, and make no cycles.
-    return os.getpid()
+
+    def follow() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=follow, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Each faulty agent bids 1.5 until it fails, so its standing orders must keep it level with Flat."""
+"""Each faulty agent bids 1.5 until it fails, so standing orders must keep it level with Flat."""
 
 import sys
 

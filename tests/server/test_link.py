@@ -11,6 +11,7 @@ from adarena.session import Session
 from adarena_protocol.frames import Malformed
 from adarena_protocol.messages import Bundle, Hello
 from adarena_server.fixtures import Fixture
+from adarena_server.game.game import Game
 from adarena_server.game.rules import load_rules
 from adarena_server.link import Link
 from adarena_server.referee import play, play_here
@@ -112,6 +113,14 @@ async def test_an_overrun_costs_that_game_alone_and_the_agent_is_told():
     assert [[fault[:3] for fault in r.faults] for r in results] == [[(2, 1, "late")], [], []]
     [notice] = [message for message in sent if message.type == "notice"]
     assert (notice.kind, notice.day) == ("late", 2)
+
+
+async def test_being_slow_throughout_one_game_costs_nothing_in_the_others():
+    slow = Game(RULES, seed=0).info(0).seed
+    link = Link("a", deadline=0.2)
+    with paired(link, sleeper(lambda self, report: 0.48 * (self.game.seed == slow))):
+        results = await asyncio.gather(*(game(link, seed) for seed in range(3)))
+    assert [result.missed for result in results] == [RULES.days, 0, 0]
 
 
 async def test_a_silent_agent_costs_three_deadlines_and_not_one_a_day():
