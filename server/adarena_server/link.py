@@ -77,7 +77,7 @@ class LinkSeat:
         self.link.ask(self)
 
     def end(self, report: Report | None) -> None:
-        self.link.close(self, report and report.to_message(self.game))
+        self.link.close(self, report.to_message(self.game) if report else None)
 
 
 class Link:
@@ -176,6 +176,11 @@ class Link:
                 self._notify("refused", f"Refused: {reason}", game, day)
                 if game is not None and day is not None:
                     self._answered(game, day, Miss("error", f"refused: {reason}"))
+
+    @property
+    def overdue(self) -> bool:
+        """It has overrun a deadline, and has not caught up since."""
+        return bool(self._overdue)
 
     def goodbye(self, text: str, *, error: bool = False) -> None:
         """Tell the agent that there are no more games for it."""

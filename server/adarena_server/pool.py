@@ -48,8 +48,7 @@ class _Local:
             )
             with _deaf_to_ctrl_c():
                 self._group: Future[int] = self._executor.submit(os.getpid)
-            # For a worker so stuck in an agent's code that it cannot end itself.
-            self._group.add_done_callback(lambda pid: pid.exception() or reaper.adopt(pid.result()))
+            self._group.add_done_callback(_adopt)
         try:
             future: Batch = self._executor.submit(*call)
         except BrokenExecutor as error:  # It died while it was idle.
@@ -151,6 +150,12 @@ class Pool:
         if self._deaths > 1 and self._setup.in_process:
             log.warning("An agent may be ending the referee's process; each now gets its own.")
             self._setup, self._id = replace(self._setup, in_process=False), secrets.token_hex(8)
+
+
+def _adopt(group: Future[int]) -> None:
+    """For a worker so stuck in an agent's code that it cannot end itself."""
+    if not group.exception():
+        reaper.adopt(group.result())
 
 
 @contextmanager

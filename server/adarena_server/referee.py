@@ -30,12 +30,14 @@ class Referee:
 
     def step(self, answers: Sequence[Bundle | Miss]) -> None:
         """End the day. A seat without a bundle keeps its standing orders."""
-        self.reports = self.game.step(
-            [
-                self._count(seat, answer) if isinstance(answer, Miss) else answer
-                for seat, answer in enumerate(answers)
-            ]
-        )
+        bundles: list[Bundle | None] = []
+        for answer in answers:
+            if isinstance(answer, Miss):
+                self._count(len(bundles), answer)
+                bundles.append(None)
+            else:
+                bundles.append(answer)
+        self.reports = self.game.step(bundles)
 
     def _count(self, seat: int, miss: Miss) -> None:
         faults, day = self._faults[seat], self.game.day

@@ -54,7 +54,7 @@ class Watchdog(io.TextIOBase):
         self._check(signal.SIGALRM, None)
         signal.setitimer(signal.ITIMER_REAL, self._tick, self._tick)
         try:
-            with contextlib.redirect_stdout(self), contextlib.redirect_stderr(self):  # type: ignore[type-var]
+            with contextlib.redirect_stdout(self), contextlib.redirect_stderr(self):
                 yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
