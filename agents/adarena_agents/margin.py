@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from adarena import LEVELS, Agent, Bids, Report, conversion_rate, revenue_per_sale
+from adarena import LEVELS, Agent, Bids, Report, conversion_rate, value_per_click
 from adarena_agents.basics import RecentSales, allowed, opening_ads
 
 
@@ -26,9 +26,10 @@ class Margin(Agent):
 
     def __init__(self) -> None:
         game = self.game
-        bonus = revenue_per_sale(game) - game.sale_profit
-        self._rate = conversion_rate(game) * self.broad_share ** (2 - np.array(LEVELS))
-        self._revenue = game.sale_profit + self.specialty_share * bonus
+        shares = self.broad_share ** (2 - np.array(LEVELS))
+        # Per click: what its sales would earn with no bonus, and the part of the bonus to bid.
+        self._plain = shares * conversion_rate(game) * game.sale_profit
+        self._bonus = self.specialty_share * (shares * value_per_click(game) - self._plain)
         self._margin = self.margin
         self._sales = RecentSales(game)
 
@@ -36,5 +37,5 @@ class Margin(Agent):
         excess = self._sales.pace(report) - self.pace
         if report.day >= 2:
             self._margin = min(max(self._margin + self.gain * excess, 0.4), 1.0)
-        bids = (self._revenue - self._margin * self.game.sale_profit) * self._rate
+        bids = (1 - self._margin) * self._plain + self._bonus
         return Bids(bid=allowed(bids), ad=opening_ads(self.game, report.day))

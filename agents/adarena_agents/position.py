@@ -29,7 +29,7 @@ class Position(Agent):
 
     def __init__(self) -> None:
         values = value_per_click(self.game) * self.broad_share ** (2 - np.array(LEVELS))
-        self._targets = self.slot + self.spread * (1 - values / values.max())
+        self._targets = self.slot + self.spread * (1 - values / (values.max() or 1))
         self._ceilings = allowed(self.ceiling * values)
         self._floors = self._ceilings / 10
         self._bids = self._ceilings

@@ -13,8 +13,8 @@ from adarena.report import Floats, Ints
 from adarena_agents.champion.evidence import RUNGS, Orders, read
 from adarena_agents.champion.network import SHIPPED, load_networks
 from adarena_agents.champion.plan import HORIZON, Plan
-from adarena_agents.champion.prices import PriceModel
-from adarena_agents.champion.users import DAYS, TODAY, TOMORROW, UserModel
+from adarena_agents.champion.prices import PRICE_ENDS, PriceModel
+from adarena_agents.champion.users import DAYS, TODAY, TOMORROW, USER_ENDS, UserModel
 
 _ADS = np.array([GENERIC, *PRODUCTS])
 _EACH = np.arange(len(QUERIES))
@@ -73,7 +73,9 @@ class Champion(Agent):
 
     @classmethod
     def prepare(cls, params: Mapping[str, Any]) -> Mapping[str, Any]:
-        load_networks(Path(str(params.get("networks") or SHIPPED)))
+        path = Path(str(params.get("networks") or SHIPPED))
+        if [network.ends for network in load_networks(path)] != [USER_ENDS, PRICE_ENDS]:
+            raise ValueError(f"the networks in {path} were made for other inputs; train new ones")
         return super().prepare(params)
 
     def __init__(self) -> None:
@@ -104,7 +106,7 @@ class Champion(Agent):
 
     def bid(self, report: Report) -> Bids:
         day, game = report.day, self.game
-        if day + 1 >= game.days:
+        if day + 1 >= game.days or not game.sale_profit:
             return Bids()
         if day > 0:
             self._plan[day - 1] = report.conversions.sum()

@@ -20,6 +20,11 @@ class Network(NamedTuple):
     weights: list[Singles]
     biases: list[Singles]
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        """How many inputs it takes, and how many outputs it gives."""
+        return (len(self.weights[0]), len(self.biases[-1])) if self.biases else (0, 0)
+
     def __call__(self, inputs: Singles) -> Singles:
         return self.finish(inputs @ self.weights[0] + self.biases[0])
 

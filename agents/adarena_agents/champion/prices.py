@@ -11,8 +11,9 @@ from adarena_agents.champion.users import CROWD, DATES, YESTERDAY, calendar
 _LAGS = 3
 _SIGNS = 20
 _OUTCOMES = 7
-# A query's context: its signs, three days' searches, six constants and the date. Then a rung's own.
-INPUTS = (_LAGS + 1) * _SIGNS + 3 + 6 + DATES + 1 + 2 * _LAGS + 3 * _OUTCOMES
+# A query's context: its signs, three days' searches, six constants and the date.
+_CONTEXT = (_LAGS + 1) * _SIGNS + 3 + 6 + DATES
+PRICE_ENDS = (_CONTEXT + 1 + 2 * _LAGS + 3 * _OUTCOMES, 2)
 _LOG_RUNGS = np.log(RUNGS)
 _LEVEL = np.eye(3)[list(LEVELS)]
 _SAME_LEVEL = (_LEVEL / _LEVEL.sum(axis=0) @ _LEVEL.T).astype(np.float32)
@@ -59,10 +60,10 @@ class PriceModel:
         self.candidates = np.concatenate([self._rungs, *self._gaps, *memories], dtype=np.float32)
 
         # The first layer's work on a query's context serves all its rungs.
-        weights, split = self._network.weights[0], self.context.shape[1]
-        signal = self.candidates.reshape(len(self.candidates), -1).T @ weights[split:]
+        weights = self._network.weights[0]
+        signal = self.candidates.reshape(len(self.candidates), -1).T @ weights[_CONTEXT:]
         by_query = signal.reshape(len(QUERIES), len(RUNGS), -1)
-        by_query += (self.context @ weights[:split] + self._network.biases[0])[:, None]
+        by_query += (self.context @ weights[:_CONTEXT] + self._network.biases[0])[:, None]
         shares = logistic(self._network.finish(signal)).T.astype(np.float64)
         clicks, paid = shares.reshape(2, len(QUERIES), len(RUNGS))
         return clicks, paid * RUNGS * self._game.sale_profit

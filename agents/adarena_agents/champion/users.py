@@ -45,8 +45,7 @@ def _witnesses(product: Query) -> list[Floats]:
 _WITNESSES = np.array([_witnesses(product) for product in PRODUCTS])
 
 DATES = 6
-INPUTS = (_LAGS + 1) * _WITNESSES.shape[1] * _SIGNS + DATES
-OUTPUTS = len(DAYS) * len(_SEARCHES)
+USER_ENDS = ((_LAGS + 1) * _WITNESSES.shape[1] * _SIGNS + DATES, len(DAYS) * len(_SEARCHES))
 
 
 def calendar(game: GameInfo, day: int) -> list[float]:

@@ -35,7 +35,7 @@ class Apprentice(Champion):
     def bid(self, report: Report) -> Bids:
         bids = super().bid(report)
         if report.day + 1 < self.game.days:
-            # One trial anywhere, one close to the bid made, and one to the same depth as clicks go.
+            # One trial anywhere, one close to the bid made, and one where most bids fall.
             size = len(QUERIES)
             near = self._orders[1].rung + self.rng.integers(-3, 4, size)
             middle = self.rng.normal(19, 5, size).round()

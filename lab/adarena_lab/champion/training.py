@@ -10,16 +10,17 @@ from typing import Final
 import numpy as np
 
 from adarena.loading import Bidder, load_agent
-from adarena_agents.champion import prices, users
 from adarena_agents.champion.network import Networks
+from adarena_agents.champion.prices import PRICE_ENDS, logistic
+from adarena_agents.champion.users import USER_ENDS
 from adarena_lab.champion.fit import Lessons, blank_network, fit
 from adarena_lab.champion.lessons import Apprentice, learn_from
 from adarena_lab.champion.sparring import AGENTS, Sparring, scattered_settings
 from adarena_server.game.rules import load_rules
 from adarena_server.seeds import derive_seed
 
-USER_LAYERS: Final = (users.INPUTS, 64, 48, users.OUTPUTS)
-PRICE_LAYERS: Final = (prices.INPUTS, 96, 48, 2)
+USER_LAYERS: Final = (USER_ENDS[0], 64, 48, USER_ENDS[1])
+PRICE_LAYERS: Final = (PRICE_ENDS[0], 96, 48, PRICE_ENDS[1])
 KEPT_ROUNDS: Final = 3
 STEPS_PER_GAME: Final = 80
 
@@ -44,6 +45,6 @@ def train(sparring: Sparring, rounds: list[int], seed: int) -> Iterator[Networks
             steps = STEPS_PER_GAME * games
             networks = Networks(
                 fit(networks.users, on_users, np.exp, steps // 4, rng),
-                fit(networks.prices, on_prices, prices.logistic, steps, rng),
+                fit(networks.prices, on_prices, logistic, steps, rng),
             )
             yield networks
