@@ -44,7 +44,8 @@ def round_figures(ledger: Ledger, name: str) -> Figures:
         "open": round.open,
         "games": ledger.played[name],
         "planned": round.games,
-        "seed": None if round.open else round.seed,
+        # A ladder's games have seeds of their own, which do not follow from the round's.
+        "seed": None if round.open or round.games is None else round.seed,
     }
 
 

@@ -30,8 +30,8 @@ class Contest:
     def __init__(self, store):
         self.store, self.folder, self.games = store, store.folder, 0
 
-    def begin(self, name="qualifying", rules=RULES, seed=918273645, **flags):
-        self.round = Round(name, rules, seed, None, **flags)
+    def begin(self, name="qualifying", rules=RULES, seed=918273645, games=40, **flags):
+        self.round = Round(name, rules, seed, games, **flags)
         self.store.save_round(self.round)
         return self
 

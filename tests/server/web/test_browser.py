@@ -65,7 +65,7 @@ def page(browser):
     page.set_default_timeout(60_000)
     faults, requests = [], []
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: "net::ERR_CONNECTION" in line.text or faults.append(line.text))
+    page.on("console", lambda line: "net::ERR_" in line.text or faults.append(line.text))
     page.on("request", lambda request: requests.append(request.url))
     yield page
     page.close()

@@ -122,6 +122,12 @@ def test_unusual_rules_have_their_pages(contest, client, crawl, changes):
     assert not [path for path, text in pages.items() if re.search(r"\b(nan|inf|None)\b", text)]
 
 
+def test_a_ladder_that_has_ended_points_to_its_games_seeds(contest, client):
+    [record] = contest.begin("ladder-1", games=None).play()
+    assert "Seed on each game&#39;s page" in words(client.get("/"))
+    assert f"Seed {record.fixture.seed}" in words(client.get("/games/1"))
+
+
 def test_entrants_are_listed_before_any_round(contest, crawl):
     live = Live("Spring", ("ada", "bo"), frozenset({"bo"}))
     with TestClient(create_app(contest.folder, lambda: live)) as client:

@@ -121,7 +121,7 @@ class LineChart extends DayChart {
   plot(series, { format = whole, slots, limit, ceiling = 0, named } = {}) {
     Object.assign(this, { series, format, sign: slots ? 1 : -1 });
     named &&= this.box.clientWidth > 520;
-    this.frame(3, named ? 8 : 0.3);
+    this.frame(3, named ? 9.5 : 0.3);
     const { svg, x, top, bottom, em } = this;
     const known = series.flatMap((line) => line.values).filter((value) => value !== null);
     const low = known.reduce((a, b) => Math.min(a, b), 0);
@@ -160,7 +160,7 @@ class LineChart extends DayChart {
     let above = -Infinity;
     ends.forEach((end, rank) => {
       above = Math.min(Math.max(end.y, above + gap), this.bottom - gap * (ends.length - 1 - rank));
-      const text = end.name.length > 12 ? `${end.name.slice(0, 11)}…` : end.name;
+      const text = end.name.length > 14 ? `${end.name.slice(0, 13)}…` : end.name;
       const x = this.left + this.span + 0.3 * this.em;
       draw(end.group, "text", { x, y: above, class: "own" }, text);
     });
