@@ -12,6 +12,7 @@ from adarena_lab.mechanism.simulation import Bidders, Publisher, implied_values,
 Model = Literal["default", "linear"]
 
 LINEAR_NEEDS = 12  # Changes of bid, before the default model tries five coefficients on them.
+MUST_EXPLAIN = 0.5  # The share of its squared moves that a strategy has to forecast.
 CLOSE_ENOUGH = 0.02  # An error of this share of the bid is no evidence against a strategy.
 
 
@@ -137,7 +138,8 @@ def _fit_strategies(
 
 
 def _fit_the_rest(behaviour: Behaviour, moves: Moves, weights: Floats) -> None:
-    """Make linear those whom that explains better, by the Bayesian information criterion.
+    """Make linear the busy bidders whom no strategy explains, and those whom a line explains
+    better by the Bayesian information criterion.
 
     They revise as often as they did in the log, and stay within the bids that they made there.
     """
@@ -149,7 +151,9 @@ def _fit_the_rest(behaviour: Behaviour, moves: Moves, weights: Floats) -> None:
     fit, days = _regress(moves, who, revised, ridge=1.0), days[who]
     activity = np.minimum(revised[:, who].sum(0) / days, 1)
     linear = (weights[:, who] * (moves.change[:, who] - activity * fit.change) ** 2).sum(0) / days
-    better = (linear + floor[who]) * days ** (SIGNALS / days) < error[who]
+    penalised = (linear + floor[who]) * days ** (SIGNALS / days)
+    still = (weights[:, who] * moves.change[:, who] ** 2).sum(0) / days
+    better = (penalised < error[who]) | (error[who] > (1 - MUST_EXPLAIN) * still)
 
     chosen = who[better]
     bidders["kind"][chosen], bidders["activity"][chosen] = LINEAR, activity[better]

@@ -62,10 +62,11 @@ class Figures:
 
     def __init__(self, column: pl.Series, whole: bool) -> None:
         self.column, self._whole, self._blank = column, whole, is_blank(column)
+        self._kind = "whole number" if whole else "number"
         self._bare = column.str.replace_all(_DRESSING, "")
         self._fits = {mark: self._fits_mark(mark) | self._blank for mark in _OTHER_MARK}
         refuse(column, self._bare.str.contains(r"^[-−(]\D{0,3}\d"), "{} is negative")
-        refuse(column, ~(self._fits["."] | self._fits[","]), "{} is not a number")
+        refuse(column, ~(self._fits["."] | self._fits[","]), f"{{}} is not a {self._kind}")
 
     def _fits_mark(self, mark: Decimal) -> pl.Series:
         point, group = re.escape(mark), re.escape(_OTHER_MARK[mark])
@@ -90,9 +91,10 @@ class Figures:
             )
             refuse(self.column, unclear, problem)
             mark = "."
-        kind = "whole number" if self._whole else "number"
         refuse(
-            self.column, ~self._fits[mark], f"{{}} is not a {kind} with the decimal mark {mark!r}"
+            self.column,
+            ~self._fits[mark],
+            f"{{}} is not a {self._kind} with the decimal mark {mark!r}",
         )
         plain = self._bare.str.replace_all(_OTHER_MARK[mark], "", literal=True)
         numbers = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

@@ -9,7 +9,7 @@ from adarena_lab.mechanism.clicks import fit_clicks
 from adarena_lab.mechanism.log import MAX_SLOTS, Log, Ranking, ratio
 from adarena_lab.mechanism.prices import (
     Regression,
-    rates_below_the_page,
+    Unseen,
     reserves_from_prices,
     weights_from_prices,
 )
@@ -26,6 +26,7 @@ class Reading:
     slots: int
     present: Ranking
     exponent: float  # Of a tournament's games, the mean.
+    unseen: Unseen | None = None
 
     @classmethod
     def of(cls, log: Log, exponent: float | None = None) -> "Reading":
@@ -45,28 +46,34 @@ class Reading:
             rates, found = _rates_and_exponent(guess, slots, exponent)
             effects = ratio(observed, rates) if left > 1 else 1
             guess = _with_positions(log, log.bids * rates**found * effects)
-        rates = rates_below_the_page(replace(guess, rates=rates), found)
-        log, weights = replace(guess, rates=rates), rates**found
-        return cls(log, slots, Ranking(weights, reserves_from_prices(log, slots, weights)), found)
+        unseen = None if rates.all() else Unseen.of(replace(guess, rates=rates), found)
+        log = replace(guess, rates=unseen.fill(rates) if unseen else rates)
+        weights = log.rates**found
+        present = Ranking(weights, reserves_from_prices(log, slots, weights))
+        return cls(log, slots, present, found, unseen)
 
     def publisher(
         self, emphasis: Floats | None = None, rng: np.random.Generator | None = None
     ) -> Publisher:
-        """The estimate; the arguments are for a bootstrap, and are those of `fit_clicks`."""
-        log = self.log
-        model = fit_clicks(
-            log, self.slots, np.ones(log.days) if emphasis is None else emphasis, rng
-        )
+        """The estimate. A bootstrap weighs the days by `emphasis`, and draws from `rng` what
+        the log leaves open.
+        """
+        log, present = self.log, self.present
+        if rng and self.unseen:
+            log = replace(log, rates=self.unseen.fill(log.rates, rng))
+            present = present._replace(weights=log.rates**self.exponent)
+        emphasis = np.ones(log.days) if emphasis is None else emphasis
+        model = fit_clicks(log, self.slots, emphasis, rng)
         # An ad that ranks high enough but misses searches is held back, as by a budget.
-        ranked = replay(log.bids, log.starts, self.present, self.slots).positions > 0
+        ranked = replay(log.bids, log.starts, present, self.slots).positions > 0
         share = ratio(log.impressions, log.searches[:, log.keyword])
         presence = np.where(ranked, share, log.bids > 0)
         traffic = Traffic(log.starts, *model, log.searches, presence, log.unit, log.delay)
         rate, weight = (
             float(np.exp(np.average(np.log(figures), weights=log.impressions.sum(0))))
-            for figures in (log.rates, self.present.weights)
+            for figures in (log.rates, present.weights)
         )
-        return Publisher(traffic, log.rates, self.present, rate, weight)
+        return Publisher(traffic, log.rates, present, rate, weight)
 
     def price_error(self) -> float:
         """How far replayed prices lie from the logged ones, as a share of the logged cost."""

@@ -78,10 +78,10 @@ def shortfall(log: Log) -> str | None:
         return f"the tournament needs at least {FEWEST_GAMES} games, and has {games}"
     if (clicks := log.clicks.sum()) < FEWEST_CLICKS:
         return f"the log needs at least {FEWEST_CLICKS:,} clicks, and has {clicks:,.0f}"
-    if not log.cost.any():
-        return "nobody paid for a click"
     if log.by_keyword(np.add, (log.bids > 0) * 1.0).max() < 2:
         return "no two advertisers bid on one keyword on one day, so there is nothing to rank"
+    if not log.cost.any():
+        return "nobody paid for a click"
     return None
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
-from scipy.special import gammainc, gammaln
+from scipy.special import gammainc, gammaincinv, gammaln
 
 from adarena.report import Floats, Ints
 from adarena_lab.mechanism.clicks import LEAST_RATE, by_slot
@@ -98,38 +98,43 @@ class Regression:
         return np.linalg.solve(gram[1:, 1:] + 0.1 * np.eye(len(gram) - 1), gram[1:, 0])
 
 
-def rates_below_the_page(log: Log, exponent: float) -> Floats:
-    """The rates, with those of ads that were never shown filled in.
+class Unseen(NamedTuple):
+    """The ads that were never shown and have no stated rate.
 
-    All that is known of such an ad is that its score never passed what the ads shown paid for.
-    It gets the mean below that ceiling of a gamma distribution fitted to all the ads.
+    All that is known of one is that its score never passed what the ads shown paid for. Below
+    that ceiling, its rate is taken to follow a gamma distribution fitted to all the ads.
     """
-    rates, unknown = log.rates.copy(), log.rates == 0
-    if not unknown.any():
-        return rates
-    ceiling = np.ones(unknown.sum())
-    if exponent > 0:
-        paid = np.where((log.prices > 0) & ~unknown, log.prices * rates**exponent, np.inf)
-        reach = ratio(log.bids, log.by_keyword(np.minimum, paid)[:, log.keyword]).max(0)
-        ceiling = np.maximum(np.maximum(reach[unknown], 1) ** (-1 / exponent), LEAST_RATE)
-    known = rates[~unknown]
 
-    def surprise(logarithms: Floats) -> float:
-        shape, mean = np.exp(logarithms)
-        scaled = known * shape / mean
-        density = shape * np.log(scaled) - scaled - gammaln(shape)
-        return float(
-            -density.sum() - np.log(gammainc(shape, ceiling * shape / mean) + 1e-300).sum()
-        )
+    bidders: Ints
+    ceilings: Floats
+    shape: float
+    scale: float
 
-    bounds = np.log([(0.5, 100), (LEAST_RATE, 1)])
-    shape, mean = np.exp(
-        minimize(surprise, np.log([2, known.mean() / 2 + LEAST_RATE]), bounds=bounds).x
-    )
-    scaled = ceiling * shape / mean
-    below = mean * ratio(gammainc(shape + 1, scaled), gammainc(shape, scaled))
-    rates[unknown] = np.maximum(np.where(below > 0, below, 0.99 * ceiling), LEAST_RATE)
-    return rates
+    @classmethod
+    def of(cls, log: Log, exponent: float) -> "Unseen":
+        known, bidders = log.rates[log.rates > 0], np.flatnonzero(log.rates == 0)
+        ceilings = np.ones(len(bidders))
+        if exponent > 0:
+            paid = np.where(log.prices * log.rates > 0, log.prices * log.rates**exponent, np.inf)
+            reach = ratio(log.bids, log.by_keyword(np.minimum, paid)[:, log.keyword]).max(0)
+            ceilings = np.maximum(np.maximum(reach[bidders], 1) ** (-1 / exponent), LEAST_RATE)
+
+        def surprise(logarithms: Floats) -> float:
+            shape, scale = np.exp(logarithms)
+            seen = shape * np.log(known / scale) - known / scale - gammaln(shape)
+            return float(-seen.sum() - np.log(gammainc(shape, ceilings / scale) + 1e-300).sum())
+
+        start, bounds = np.log([2, known.mean() / 2]), np.log([(0.5, 100), (LEAST_RATE / 100, 1)])
+        return cls(bidders, ceilings, *np.exp(minimize(surprise, start, bounds=bounds).x))
+
+    def fill(self, rates: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """The rates, with the median for each unseen ad, or with a random draw."""
+        shares = rng.random(len(self.bidders)) if rng else 0.5
+        below = shares * gammainc(self.shape, self.ceilings / self.scale)
+        guesses = np.where(below > 0, self.scale * gammaincinv(self.shape, below), self.ceilings)
+        filled = rates.copy()
+        filled[self.bidders] = np.maximum(guesses, LEAST_RATE)
+        return filled
 
 
 def reserves_from_prices(log: Log, slots: int, weights: Floats) -> Floats:

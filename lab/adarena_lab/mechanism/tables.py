@@ -128,7 +128,7 @@ def _select(
 
 
 def _data_rows(text: _Text) -> pl.DataFrame:
-    """Without empty rows, repeated headers, totals, and the notes below the table."""
+    """Without empty rows, units, repeated headers, totals, and the notes below the table."""
     cells = text.cells
     blank = {role: is_blank(cells[role]) for role in text.names}
     total = {role: cells[role].str.contains(_TOTAL) for role in (*KEYS, "first")}
@@ -141,7 +141,8 @@ def _data_rows(text: _Text) -> pl.DataFrame:
     filled = pl.DataFrame({role: ~one for role, one in blank.items()}).sum_horizontal()
     note = (blank["day"] & blank["keyword"] & blank["advertiser"]) | (blank["bid"] & (filled <= 2))
     footer = note.reverse().cum_min().reverse()
-    return cells.filter(~(summary | header | footer | (filled == 0)))
+    units = (blank["keyword"] & blank["advertiser"] & ~cells["bid"].str.contains(r"\d")).cum_min()
+    return cells.filter(~(summary | header | units | footer | (filled == 0)))
 
 
 def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | None) -> Log:
@@ -177,11 +178,8 @@ def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | Non
 
 
 def _bidders(cells: pl.DataFrame) -> tuple[Ints, Ints]:
-    """Each row's bidder, and each keyword's first. They are in order of name, whatever its case."""
-    keyword, advertiser = (
-        cells[role].str.normalize().str.to_lowercase().rank("dense").to_numpy().astype(np.int64) - 1
-        for role in ("keyword", "advertiser")
-    )
+    """Each row's bidder, and each keyword's first. They are in order of name."""
+    keyword, advertiser = _name_numbers(cells["keyword"]), _name_numbers(cells["advertiser"])
     _, example, bidder = np.unique(
         keyword << 32 | advertiser, return_index=True, return_inverse=True
     )
@@ -189,6 +187,14 @@ def _bidders(cells: pl.DataFrame) -> tuple[Ints, Ints]:
     problem = f"{{}} has more advertisers than the limit of {MAX_BIDDERS:,}"
     refuse(cells["keyword"], sizes[keyword] > MAX_BIDDERS, problem)
     return bidder, np.append(0, sizes.cumsum())
+
+
+def _name_numbers(column: pl.Series) -> Ints:
+    """Names that differ only in case, spacing or a last full stop get the same number."""
+    names = column.unique()
+    spaced = names.str.normalize("NFKC").str.replace_all(r"[\s\p{C}]+", " ")
+    numbers = spaced.str.to_lowercase().str.strip_chars_end(" .").rank("dense").cast(pl.Int64)
+    return np.asarray(column.replace_strict(names, numbers - 1).to_numpy())
 
 
 def _figures(cells: pl.DataFrame, decimal: Decimal | None) -> dict[str, Floats]:

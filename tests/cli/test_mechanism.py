@@ -1,0 +1,71 @@
+"""`adarena mechanism`, run as a user runs it."""
+
+from pathlib import Path
+
+import pytest
+
+from adarena_lab.mechanism.lesson import learn
+from adarena_lab.mechanism.rule_files import read_predictions
+from adarena_lab.mechanism.tournaments import compare_tournaments, read_tournament
+from adarena_protocol.errors import UserError
+from adarena_server.game.rules import load_rules
+
+SAMPLE = Path(__file__).parents[2] / "examples" / "bid_log.csv"
+
+
+def test_learn_writes_a_rule_file_and_a_plot(adarena, tmp_path):
+    result = adarena.json("mechanism", "learn", SAMPLE, "--out", "learnt.toml", "--days", 100)
+    assert result["changed"]
+    assert (result["present_exponent"], result["log"]["bidders"]) == (1, 33)
+    assert result["revenue"]["mean"] > result["revenue"]["ci95"] > 0
+    assert load_rules(tmp_path / "learnt.toml").squashing[0] == result["exponent"] < 0.8
+    predicted = read_predictions(tmp_path / "learnt.toml")["revenue"].mean
+    assert predicted == pytest.approx(result["revenue"]["mean"], abs=1e-4)
+    assert (tmp_path / "learnt.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_short_log_keeps_the_present_rule(adarena, tmp_path):
+    (tmp_path / "log.csv").write_text("\n".join(SAMPLE.read_text().splitlines()[:100]))
+    said = adarena("mechanism", "learn", "log.csv", "--out", "kept.toml").stdout
+    assert "Keep the present rule" in said
+    assert "at least 14 days" in " ".join(said.split())
+    assert load_rules(tmp_path / "kept.toml").squashing == (1, 1)
+
+
+def test_users_file_is_never_overwritten(adarena, tmp_path):
+    (tmp_path / "mine.toml").write_text("days = 10")
+    assert "mine.toml exists" in adarena.error("mechanism", "learn", SAMPLE, "--out", "mine.toml")
+    assert (tmp_path / "mine.toml").read_text() == "days = 10"
+
+
+def test_study_reports_every_method(adarena, tmp_path):
+    result = adarena.json(
+        "mechanism", "study", "--market", "thin", "--mixtures", 2, "--plot", "a.svg"
+    )
+    assert list(result["revenue"]) == ["gsp", "wca", "dla", "boa", "default", "oracle"]
+    gain = result["revenue"]["boa"] / result["revenue"]["gsp"] - 1
+    assert result["gain"]["boa"]["gsp"]["mean"] == pytest.approx(gain)
+    assert "BOA" in (tmp_path / "a.svg").read_text()
+
+
+def test_rule_learnt_from_a_tournament_earns_more_from_its_live_bidders(adarena, tmp_path):
+    """The logged rule is a poor one: it ranks by the fourth power of the advertiser effect."""
+    (tmp_path / "poor.toml").write_text("days = 20\nsquashing = 4\nregular_reserve = 0.02")
+    play = "tournament", "--games", 8, "--seed", 1, "--in-process", "--workers", 1
+    adarena(*play, "--rules", "poor.toml", "--out", "before")
+    lesson = learn(tmp_path / "before")
+    (tmp_path / "learnt.toml").write_bytes(lesson.rule_file().encode())
+    adarena(*play, "--rules", "learnt.toml", "--out", "after")
+
+    result = adarena.json("mechanism", "verify", "learnt.toml", "before", "after")
+    assert result["games"] == 8
+    assert result["revenue"]["before"] == pytest.approx(lesson.log.cost.sum() / 8)
+    assert result["revenue"]["realised"] == pytest.approx(
+        read_tournament(tmp_path / "after")[0].cost.sum() / 8
+    )
+    assert result["revenue"]["predicted"] > result["revenue"]["before"]
+    assert result["realised"]["revenue"]["mean"] > 0
+    with pytest.raises(UserError, match="not played under this rule file"):
+        compare_tournaments(
+            tmp_path / "after", tmp_path / "before", load_rules(tmp_path / "learnt.toml")
+        )

@@ -1,0 +1,237 @@
+"""A log as people really save it gives the clean log's numbers, or a message naming the place."""
+
+import csv
+import io
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adarena_lab.mechanism import tables
+from adarena_lab.mechanism.tables import Spelling, read_table
+from adarena_protocol.errors import UserError
+
+SAMPLE = Path(__file__).parents[3] / "examples" / "bid_log.csv"
+HEADER = "day,keyword,advertiser,bid,impressions,clicks,cost"
+ROWS = [
+    (
+        date(2025, 2, 20) + timedelta(day),
+        keyword,
+        name,
+        bid + day / 100,
+        shown,
+        clicks,
+        clicks * cpc,
+    )
+    for day in range(15)
+    for keyword, name, bid, shown, clicks, cpc in [
+        ("boots", "Ash", 2.5, 12_000, 1_100, 1.25),
+        ("boots", "Total", 1.25, 12_000, 40, 0.5),
+        ("boots", "Yew", 0.25, 0, 0, 0),
+        ("hats, red", "Ash", 0.75, 900, 8, 0.25),
+    ]
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **spelling):
+        (tmp_path / "log.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / "log.csv", Spelling(**spelling))
+
+    return read
+
+
+def saved(rows, separator=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(rows)
+    return text.getvalue()
+
+
+def clean(day=str):
+    return saved([HEADER.split(","), *((day(row[0]), *row[1:]) for row in ROWS)])
+
+
+def assert_is_the_log(log):
+    assert log.starts.tolist() == [0, 3, 4]
+    for index, figures in enumerate((log.bids, log.impressions, log.clicks, log.cost), 3):
+        np.testing.assert_allclose(figures.ravel(), [row[index] for row in ROWS])
+    assert not log.rates.any()
+
+
+def test_clean_log(read):
+    assert_is_the_log(read(clean()))
+
+
+def test_sample_log():
+    log = read_table(SAMPLE)
+    assert (log.days, log.starts.tolist(), log.unit) == (30, [0, 11, 22, 33], 0.01)
+    assert log.clicks.sum() == pl.read_csv(SAMPLE)["clicks"].sum()
+
+
+def test_export_with_a_title_totals_and_only_an_average_price(read):
+    def row(day, keyword, name, bid, shown, clicks, cost):
+        rate, price = (
+            (f"{clicks / shown:.2%}", f"${cost / clicks:.2f}") if shown else (" --", " --")
+        )
+        return "Enabled", keyword, name, f"{day:%a, %b %d, %Y}", f"${bid:.2f}", f"{shown:,}", f"{clicks:,}", rate, price, "12%"  # fmt: skip
+
+    names = "Keyword status,Keyword,Account,Day,Max. CPC,Impr.,Clicks,CTR,Avg. CPC,Impr. (Top) %"
+    total = ["Total: Account", "--", "--", "--", "--", "373,500", "17,220", "4.61%", "$1.22", "9%"]
+    title = [["Search keyword report"], ["February 20, 2025 - March 6, 2025"]]
+    body = [row(*one) for one in reversed(ROWS)]
+    assert_is_the_log(read("\ufeff" + saved([*title, names.split(","), *body, total])))
+
+
+def test_export_with_semicolons_decimal_commas_and_daily_totals(read):
+    def german(number, digits):
+        return f"{number:,.{digits}f}".translate(str.maketrans(".,", ",."))
+
+    rows = [
+        ["sep=", ""],
+        ["DATUM", "KEYWORD", "ADVERTISER", "MAX. CPC (EUR)", "IMPRESSIONEN", "KLICKS", "KOSTEN"],
+    ]
+    for index, (day, keyword, name, bid, shown, clicks, cost) in enumerate(ROWS):
+        figures = [german(shown, 0), german(clicks, 0), f"{german(cost, 2)}\u00a0€"]
+        figures = figures if shown else ["--"] * 3
+        name = name.upper() if index % 3 else f" {name} "
+        rows.append([f"{day:%d.%m.%Y}", keyword, name, german(bid, 2), *figures])
+        if index % 4 == 3:
+            rows += [[f"{day:%d.%m.%Y}", "Gesamt", "", "", "24.900", "1.148", "1.397,00"], []]
+    assert_is_the_log(read(saved([*rows, ["©2025 Ads Inc. All rights reserved."]], ";")))
+
+
+def test_exports_pasted_one_below_the_other(read):
+    lines = clean().splitlines()
+    assert_is_the_log(read("\n".join([*lines[:9], "", lines[0], *lines[9:]])))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%m/%d/%Y",
+        "%d/%m/%y",
+        "%Y%m%d",
+        "%Y/%m/%d",
+        "%d-%b-%y",
+        "%A, %B %d, %Y",
+        "%Y-%m-%dT00:00:00Z",
+        "%m/%d/%Y 12:00 AM",
+        "Day %j",
+    ],
+)
+def test_date_spellings(read, layout):
+    assert_is_the_log(read(clean(lambda day: day.strftime(layout))))
+
+
+def test_dates_that_can_be_read_two_ways_need_the_option(read):
+    text = f"{HEADER}\n01/02/2025,k,a,1,0,0,0\n02/01/2025,k,a,2,0,0,0\n"
+    with pytest.raises(UserError, match=r"row 2, column 'day': '01/02/2025' .* --dates"):
+        read(text)
+    assert read(text, dates="dmy").bids.ravel().tolist() == [2, 1]
+    assert read(text, dates="mdy").bids.ravel().tolist() == [1, 2]
+
+
+def test_number_that_can_be_read_two_ways_needs_the_option(read):
+    text = HEADER.replace(",", ";") + "\n1;k;a;1.250;10;1;1\n"
+    with pytest.raises(UserError, match=r"row 2, column 'bid': '1.250' .* --decimal"):
+        read(text)
+    assert (read(text, decimal=".").bids.item(), read(text, decimal=",").bids.item()) == (
+        1.25,
+        1250,
+    )
+
+
+def test_advertisers_come_and_go(read):
+    log = read(f"{HEADER}\n1,k,a,1,0,0,0\n2,k,a,--,--,--,--\n2,k,b,2,0,0,0\n3,k,a,3,0,0,0\n")
+    assert log.bids.tolist() == [[1, 0], [0, 2], [3, 0]]
+
+
+def test_rate_is_kept_when_it_is_more_than_clicks_over_impressions(read):
+    log = read(f"{HEADER},CTR,Avg. position\n1,k,a,1,100,5,1,12.5%,1.5\n1,k,b,1,0,0,0,4%,--\n")
+    assert (log.rates.tolist(), log.positions.tolist()) == ([0.125, 0.04], [[1.5, 0]])
+
+
+def test_column_of_another_name_can_be_named(read):
+    text = clean().replace(",bid,", ",Gebot,")
+    with pytest.raises(UserError, match=r"no column gives the bid.*'Gebot'.*--column bid=NAME"):
+        read(text)
+    assert_is_the_log(read(text, columns={"bid": "gebot"}))
+
+
+def test_parquet(tmp_path):
+    pl.DataFrame(ROWS, HEADER.title().split(","), orient="row").write_parquet(tmp_path / "[a].pq")
+    assert_is_the_log(read_table(tmp_path / "[a].pq"))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,k,A,1,9,1,1", "column 'advertiser': row 2 has the same day, keyword and advertiser"),
+        ("2,k,a,auto,9,1,1", "column 'bid': 'auto' is not a number"),
+        ("2,k,a,inf,9,1,1", "column 'bid': 'inf' is not a number"),
+        ("2,k,a,1e300,9,1,1", "column 'bid': '1e300' is out of range"),
+        ("2,k,a,--,9,1,1", "column 'bid': '--' is no bid, yet the ad was shown"),
+        ('2,k,a,"1,5",9,1,1', "column 'bid': '1,5' is not a number with the decimal mark '.'"),
+        ("2,k,a,1,9,1,-$1", "column 'cost': '-$1' is negative"),
+        ("2,k,a,1,9,1", "column 'cost': it is blank, yet the ad had clicks"),
+        ("2,k,a,1,9,,1", "column 'clicks': '' clicks cannot have a cost"),
+        ("2,k,a,1,9,10,1", "column 'clicks': '10' is more than the impressions"),
+        ("2,k,a,1,9.5,1,1", "column 'impressions': '9.5' is not a whole number"),
+        ("2,k,a,1,1,200,1,1", "there are more cells than the header has"),
+        ("2,,a,1,9,1,1", "column 'keyword': the keyword is missing"),
+        ("soon,k,a,1,9,1,1", "column 'day': 'soon' is not a day number"),
+    ],
+)
+def test_bad_row_is_named_as_a_spreadsheet_numbers_it(read, row, message):
+    with pytest.raises(UserError) as caught:
+        read(f"{HEADER}\n1,k,a,0.5,9,1,1\n\n{row}\n")
+    assert ", row 4" in str(caught.value)
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no header row"),
+        (HEADER, "no rows below its header"),
+        (f"{HEADER},Bid\n", "two columns are named 'bid'"),
+        (HEADER.encode("utf-16"), "not UTF-8"),
+        (b"PAR1 and no more", "damaged"),
+    ],
+)
+def test_unusable_file(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CELLS", "MAX_BIDDERS"])
+def test_log_past_a_limit_is_refused(read, monkeypatch, limit):
+    monkeypatch.setattr(tables, limit, 2)
+    with pytest.raises(UserError, match=r"limit.* 2$"):
+        read(clean())
+
+
+SCRAPS = [*',;"\n\r\t.-%$0 \x00', "--", "Total", "1e9", "1,000", "31/12/99", "é", "٣", "9" * 30]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(st.integers(0, 330), st.integers(0, 9), st.sampled_from(SCRAPS))))
+def test_damaged_file_is_read_or_explained(tmp_path_factory, edits):
+    text = clean()[:330]
+    for start, length, scrap in edits:
+        text = text[:start] + scrap + text[start + length :]
+    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
+    path.write_bytes(text.encode())
+    try:
+        log = read_table(path)
+    except UserError:
+        return
+    figures = np.array([log.bids, log.impressions, log.clicks, log.cost, log.positions])
+    assert np.isfinite(figures).all()
+    assert (figures >= 0).all()
+    assert (log.clicks <= log.impressions).all()
