@@ -46,7 +46,7 @@ async def connect_classic(bidder: Bidder, address: Address) -> None:
             try:
                 await advertiser.converse()
             except ClassicError as error:
-                raise UserError(f"{address.place} is not a TAC/AA server: {error}") from None
+                raise UserError(f"{address.place} is not speaking TAC/AA: {error}") from None
             except OSError as error:
                 if advertiser.logged_in:
                     delays, told = pauses(), False
@@ -88,6 +88,7 @@ class _Advertiser:
                     Request.LOG_IN, credentials | {"client.version": admin.CLIENT_VERSION}
                 )
                 while not self._session.goodbye:
+                    await writer.drain()
                     if not (data := await reader.read(1 << 16)):
                         raise ConnectionError("the server closed it")
                     for node in decoder.feed(data):

@@ -107,7 +107,7 @@ async def test_agent_outlives_a_lost_connection_and_missed_days_arrive_empty(rec
     [
         (admin.refusal(4, admin.Refusal.NOT_AUTHENTICATED, "unknown"), "refused aston: unknown"),
         (admin.alert("Multiple Connections", "closed due to new connection"), "new connection"),
-        (b"HTTP/1.1 400 Bad Request\r\n", "is not a TAC/AA server"),
+        (b"HTTP/1.1 400 Bad Request\r\n", "is not speaking TAC/AA"),
     ],
 )
 async def test_stops_where_trying_again_cannot_help(says, cause):

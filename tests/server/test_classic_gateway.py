@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import random
 import struct
 
@@ -12,7 +11,7 @@ from adarena_protocol.classic import admin, game
 from adarena_protocol.classic.admin import Request
 from adarena_protocol.classic.codec import GREETING, Node
 from adarena_protocol.errors import UserError
-from adarena_protocol.messages import Hello
+from adarena_protocol.messages import MAX_TEXT, Failure, Hello, Notice
 from adarena_server.classic import ClassicGateway, client, gateway
 from adarena_server.fixtures import Fixture, unpack_history
 from adarena_server.game.rules import load_rules
@@ -247,10 +246,29 @@ async def test_flood_is_cut_off_and_logging_in_again_does_not_renew_it(table):
         peer.bid(1)
     await peer.last_words()
     assert "far more than a game calls for" in table.log[-1]
-    with contextlib.suppress(AttributeError):
-        for _ in range(20):
-            await table.log_in()
-    assert table.peers[-1].heard[-1].content.attrs["title"] == "Refused"
+    for _ in range(20):
+        peer = await table.connect()
+        peer.send(admin.request(Request.LOG_IN, {"name": "aston", "password": "test"}))
+        reply = await peer.next()
+    assert reply.attrs["title"] == "Refused"
+
+
+async def test_client_may_fail_at_length_every_day(table):
+    peer = await table.log_in()
+    playing = table.start(load_rules("tac2009"))
+    while await peer.day() < 60:
+        peer.send(game.write_bundle(Failure(reason="😀" * MAX_TEXT)), "adv1", "publisher")
+    assert [fault[:3] for fault in (await playing)[0].seats[0].faults] == [(0, 60, "error")]
+
+
+async def test_client_that_does_not_read_is_cut_off(table):
+    peer = await table.log_in()
+    await peer.next()
+    peer.writer.transport.pause_reading()
+    for _ in range(8000):
+        table.link.send(Notice(kind="late", text="x" * MAX_TEXT))
+    await asyncio.sleep(0)
+    assert not table.link.online
 
 
 async def test_unreadable_bundle_is_logged_with_its_cause(table):

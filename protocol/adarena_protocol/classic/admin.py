@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Any, Final, NamedTuple, Self
 
 from adarena_protocol.classic.codec import ClassicError, Node
+from adarena_protocol.messages import MAX_TEXT
 
 ADMIN: Final = "admin"
 COORDINATOR: Final = "coordinator"
@@ -66,7 +67,7 @@ def params_of(content: Node) -> Node:
 
 def alert(title: str, text: str) -> Node:
     """Something for the client to write in its log."""
-    return Node("alert", {"title": title, "message": text})
+    return Node("alert", {"title": title, "message": text[:MAX_TEXT]})
 
 
 def is_ping(content: Node) -> bool:

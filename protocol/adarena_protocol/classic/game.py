@@ -13,7 +13,6 @@ from adarena_protocol.classic.codec import ClassicError, Constant, Node
 from adarena_protocol.errors import explain
 from adarena_protocol.messages import (
     MAX_BID,
-    MAX_TEXT,
     Answer,
     Bundle,
     DailyReport,
@@ -52,6 +51,7 @@ _FIELDS: Final[dict[str, tuple[str, str, type]]] = {
 # The fields that TACT has no place for. They ride on startInfo, where Java ignores them.
 _EXTRAS: Final = ("seed", "rules", "advertisers", "population")
 _FAILURE: Final = "adarena.failure"
+_MAX_REASON: Final = 1200  # Characters of up to six bytes: within what a gateway allows a day.
 
 
 def _words(query: Query) -> dict[str, str]:
@@ -255,7 +255,7 @@ def _columns(bundle: Bundle) -> list[list[Any]]:
 def write_bundle(answer: Answer) -> Node:
     """NaN and an absent ad leave an order as it was. A failure is a bundle that changes nothing."""
     if isinstance(answer, Failure):
-        return Node("BidBundle", {_FAILURE: answer.reason})
+        return Node("BidBundle", {_FAILURE: answer.reason[-_MAX_REASON:]})
     entries = [
         Node(
             "BidEntry",
@@ -273,7 +273,7 @@ def _or_nan(value: float | None) -> float:
 
 def read_failure(node: Node) -> str:
     """Why the client has no bundle, if it is one that can say."""
-    return str(node.get(_FAILURE, str, "")[:MAX_TEXT])
+    return str(node.get(_FAILURE, str, "")[-_MAX_REASON:])
 
 
 def read_bundle(node: Node, earlier: Bundle = NO_CHANGE) -> Bundle:
