@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from adarena.report import Floats
+from adarena.report import Floats, Ints
 from adarena_lab.mechanism.bidders import ANALYTIC, BEST_RESPONSE, BIDDER, LINEAR, SIGNALS, STABLE
 from adarena_lab.mechanism.log import Log, ratio
 from adarena_lab.mechanism.simulation import Bidders, Publisher, implied_values, responses
@@ -36,7 +36,7 @@ class Moves:
         ordered = log.bids[::-1] if log.games is None else log.bids
         self.start = ordered[(ordered > 0).argmax(0), np.arange(len(self.usual))]
 
-    def signals(self, bidders: np.ndarray) -> Floats:
+    def signals(self, bidders: Ints) -> Floats:
         """[bidder, day - 1, signal]: the z of equation 8, without its constant."""
         log = self.log
         told = np.maximum(np.arange(log.days - 1) - log.delay, 0)
@@ -51,7 +51,7 @@ def learn_behaviour(
 ) -> Behaviour:
     """Fit each bidder to the days, weighted by `emphasis`; a weight of 0 holds a day out."""
     log = moves.log
-    weights = moves.stayed_on * (1.0 if emphasis is None else emphasis[1:, None])
+    weights = np.where(moves.stayed_on, 1.0 if emphasis is None else emphasis[1:, None], 0.0)
     bidders = np.zeros(len(moves.start), BIDDER)
     bidders["bid"], bidders["value"], bidders["lowest"] = moves.start, moves.highest, log.unit
     behaviour = Behaviour(bidders, np.zeros(weights.shape))
@@ -73,7 +73,7 @@ class Regression(NamedTuple):
     change: Floats  # [day - 1, bidder]: the fitted change of bid.
 
 
-def _regress(moves: Moves, who: np.ndarray, weights: Floats, ridge: float) -> Regression:
+def _regress(moves: Moves, who: Ints, weights: Floats, ridge: float) -> Regression:
     """Equation 9 for these bidders. It is solved for the change of bid, so that an input which
     is constant or repeats another leaves the bid as it is.
     """
@@ -86,10 +86,9 @@ def _regress(moves: Moves, who: np.ndarray, weights: Floats, ridge: float) -> Re
     gram = weighted @ signals
     spread = np.einsum("bss->bs", gram) / days[:, None] + (1e-3 * means) ** 2 + 1e-30
     gram += ridge * spread[:, None] * np.eye(SIGNALS)
-    slopes = np.linalg.solve(gram, weighted @ change[..., None])
-    fitted = drift[:, None] + (signals @ slopes)[..., 0]
+    slopes = np.linalg.solve(gram, weighted @ change[..., None])[..., 0].astype(float)
+    fitted = drift[:, None] + np.einsum("bds,bs->bd", signals, slopes)
     noise = np.sqrt((weights * (change - fitted) ** 2).sum(1) / days)
-    slopes = slopes[..., 0]
     intercept = drift - (slopes * means).sum(1)
     slopes[:, 0] += 1
     return Regression(intercept, slopes, noise, fitted.T)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adarena.report import Floats
-from adarena_lab.mechanism.log import Log, ratio
+from adarena_lab.mechanism.log import Log, ratio, tally
 
 # Before any click is seen, each slot is thought to lose about a quarter of the one above.
 USUAL_DROP, DROP_SPREAD = 0.3, 0.3  # In natural logarithms.
@@ -26,7 +26,7 @@ def by_slot(log: Log, slots: int, emphasis: Floats) -> tuple[Floats, Floats]:
     slot = np.clip(np.rint(log.positions[day, bidder]), 1, slots).astype(np.intp) - 1
     cell, cells = bidder * slots + slot, len(log.rates) * slots
     impressions, clicks = (
-        np.bincount(cell, emphasis[day] * counts[day, bidder], cells).reshape(-1, slots)
+        tally(cell, emphasis[day] * counts[day, bidder], cells).reshape(-1, slots)
         for counts in (log.impressions, log.clicks)
     )
     return impressions, clicks

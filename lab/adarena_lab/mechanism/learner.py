@@ -78,7 +78,7 @@ def shortfall(log: Log) -> str | None:
         return f"the tournament needs at least {FEWEST_GAMES} games, and has {games}"
     if (clicks := log.clicks.sum()) < FEWEST_CLICKS:
         return f"the log needs at least {FEWEST_CLICKS:,} clicks, and has {clicks:,.0f}"
-    if log.by_keyword(np.add, (log.bids > 0) * 1.0).max() < 2:
+    if log.by_keyword(np.add, log.bids > 0).max() < 2:
         return "no two advertisers bid on one keyword on one day, so there is nothing to rank"
     if not log.cost.any():
         return "nobody paid for a click"
@@ -141,7 +141,7 @@ def bilevel(
 def _held_out(moves: Moves, publisher: Publisher, model: Model) -> HeldOut:
     log = moves.log
     days = round(HELD_OUT * log.days)
-    emphasis = (np.arange(log.days) < log.days - days) * 1.0
+    emphasis = np.where(np.arange(log.days) < log.days - days, 1.0, 0.0)
     forecast = learn_behaviour(moves, publisher, model, emphasis).forecast[-days:]
     counted, change = moves.stayed_on[-days:], moves.change[-days:]
     if not counted.any():

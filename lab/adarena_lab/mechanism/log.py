@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adarena.report import Floats, Ints
 
@@ -71,9 +72,14 @@ class Log:
                 break
         return float(10.0**power)
 
-    def by_keyword(self, combine: np.ufunc, figures: Floats) -> Floats:
+    def by_keyword(self, combine: np.ufunc, figures: ArrayLike) -> Floats:
         """Combine figures by bidder, along the last axis, into figures by keyword."""
-        return combine.reduceat(figures, self.starts[:-1], axis=-1)
+        return combine.reduceat(np.asarray(figures, float), self.starts[:-1], axis=-1)
+
+
+def tally(index: Ints, figures: ArrayLike, length: int) -> Floats:
+    """The sum of the figures at each index."""
+    return np.bincount(index, np.asarray(figures, float), length).astype(float)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

@@ -14,7 +14,7 @@ BIDDERS = {"study": 1053, "thin": 130}
 RELEVANCE = (2.71, 25.43)  # Beta.
 VALUE = (0.35, 0.71)  # Lognormal.
 SPEARMAN = 0.4
-EFFECTS = 0.75 ** np.arange(8)
+EFFECTS = np.array([0.75**slot for slot in range(8)])
 SEARCHES = 2000
 FIRST_BID = (0.3, 1.0)  # As a share of the value.
 UNIT = 0.01
@@ -50,8 +50,9 @@ class Market:
 
     def simulator(self, days: int, rng: np.random.Generator) -> Simulator:
         """The coming days, with searches of their own."""
+        keywords = len(self.publisher.present.reserves)
         traffic = self.publisher.traffic._replace(
-            searches=rng.poisson(SEARCHES, (days, len(self.publisher.present.reserves))) * 1.0,
+            searches=rng.poisson(SEARCHES, (days, keywords)).astype(float),
             presence=np.ones((days, len(self.bidders))),
         )
         publisher = replace(self.publisher, traffic=traffic)
@@ -64,7 +65,8 @@ class Market:
         played = replay(bids, traffic.starts, self.publisher.present, len(EFFECTS))
         searches = np.repeat(traffic.searches, np.diff(traffic.starts), axis=1)
         impressions = searches * (played.positions > 0)
-        clicks = rng.binomial(impressions.astype(np.int64), played.clicks(traffic) / searches) * 1.0
+        chances = played.clicks(traffic) / searches
+        clicks = rng.binomial(impressions.astype(np.int64), chances).astype(float)
         cost = clicks * played.prices
         log = Log(traffic.starts, bids, impressions, clicks, cost, played.positions, traffic.appeal)
         bidders = self.bidders.copy()

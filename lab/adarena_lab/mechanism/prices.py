@@ -16,7 +16,7 @@ from scipy.special import gammainc, gammaincinv, gammaln
 from adarena.report import Floats, Ints
 from adarena_lab.mechanism.clicks import LEAST_RATE, by_slot
 from adarena_lab.mechanism.family import MAX_EXPONENT
-from adarena_lab.mechanism.log import Log, ratio
+from adarena_lab.mechanism.log import Log, ratio, tally
 
 ENOUGH_CLICKS = 30  # For a group of linked bidders to be given rates.
 LEAST_EXPONENT = 0.25  # Below it, weights say less about rates than clicks do.
@@ -80,22 +80,21 @@ class Regression:
         rest, lower = self._observed - relative[self._bidder], self._slots[:, 1:]
         level = self._means(rest - lower @ self._regress(rest, lower))
         rates = np.exp(np.clip(relative + level[group], np.log(LEAST_RATE), 0))
-        clicks = np.bincount(self._group, self._clicks, len(group))
-        return np.where(clicks[group] >= ENOUGH_CLICKS, rates, 0.0)
+        return np.where(self._by_group(self._clicks)[group] >= ENOUGH_CLICKS, rates, 0.0)
 
     def _means(self, figures: Floats) -> Floats:
         """[group]: weighted by clicks."""
-        total, clicks = (
-            np.bincount(self._group, self._clicks * one, len(self._log.rates))
-            for one in (figures, 1)
-        )
-        return ratio(total, clicks)
+        return ratio(self._by_group(self._clicks * figures), self._by_group(self._clicks))
+
+    def _by_group(self, figures: Floats) -> Floats:
+        return tally(self._group, figures, len(self._log.rates))
 
     def _regress(self, target: Floats, columns: Floats) -> Floats:
         """Least squares weighted by clicks, with a constant of its own for each group."""
         centred = np.array([one - self._means(one)[self._group] for one in (target, *columns.T)])
         gram = (centred * self._clicks) @ centred.T
-        return np.linalg.solve(gram[1:, 1:] + 0.1 * np.eye(len(gram) - 1), gram[1:, 0])
+        ridge = 0.1 * np.eye(len(gram) - 1)
+        return np.asarray(np.linalg.solve(gram[1:, 1:] + ridge, gram[1:, 0]))
 
 
 class Unseen(NamedTuple):
@@ -140,8 +139,8 @@ class Unseen(NamedTuple):
 def reserves_from_prices(log: Log, slots: int, weights: Floats) -> Floats:
     """[keyword]: the score that the last ad pays for when no logged rival can have set it."""
     shown = (log.impressions > 0) & (log.bids > 0)
-    ads = log.by_keyword(np.add, shown * 1.0)
-    unopposed = (ads < slots) | (ads == log.by_keyword(np.add, (log.bids > 0) * 1.0))
+    ads = log.by_keyword(np.add, shown)
+    unopposed = (ads < slots) | (ads == log.by_keyword(np.add, log.bids > 0))
     lowest = log.by_keyword(np.maximum, log.positions)
     paying = shown & unopposed[:, log.keyword] & (log.positions == lowest[:, log.keyword])
     cost = log.by_keyword(np.add, (log.cost * paying).sum(0) * weights)

@@ -6,6 +6,7 @@ from random import Random
 
 import numpy as np
 
+from adarena.report import Floats
 from adarena_lab.mechanism.family import MAX_EXPONENT, Family, Mechanism, power
 from adarena_lab.mechanism.genetic import Breeder, evolve
 from adarena_lab.mechanism.log import Log
@@ -41,7 +42,7 @@ def revenue_of_logged_bids(log: Log, publisher: Publisher, mechanism: Mechanism 
 
 
 def revenue_in_worst_equilibrium(
-    values: np.ndarray, publisher: Publisher, mechanism: Mechanism
+    values: Floats, publisher: Publisher, mechanism: Mechanism
 ) -> float:
     """Revenue per search in the lowest symmetric equilibrium, summed over the keywords: what the
     worst-case analysis, WCA, maximises (Lahaie and Pennock 2007, equation 5).

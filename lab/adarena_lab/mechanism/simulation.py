@@ -68,19 +68,21 @@ class Publisher:
 class Luck(NamedTuple):
     """Common random numbers: every mechanism meets the same days, clicks and whims.
 
-    Each auction reads the pools from its own offset, so memory does not grow with the bidders.
+    An auction reads the pools from the sum of its keyword's offset and its step's, so memory
+    does not grow with bidders × steps.
     """
 
     days: Ints  # [step]: the logged day that stands for it.
-    offsets: Ints  # [keyword, step]
+    keyword_offsets: Ints
+    step_offsets: Ints
     normal: Floats
     uniform: Floats
 
     @classmethod
     def draw(cls, days: Ints, keywords: int, rng: np.random.Generator) -> "Luck":
         size = POOL + 2 * MAX_BIDDERS
-        offsets = rng.integers(POOL, size=(keywords, len(days)))
-        return cls(days, offsets, rng.standard_normal(size), rng.random(size))
+        by_keyword, by_step = rng.integers(POOL, size=keywords), rng.integers(POOL, size=len(days))
+        return cls(days, by_keyword, by_step, rng.standard_normal(size), rng.random(size))
 
 
 class Simulator:
@@ -175,9 +177,9 @@ def _simulate(
         outlook = new_outlook(count if analysts else 1, effects)
 
         for step, day in enumerate(luck.days):
-            offset, searches = luck.offsets[keyword, step], traffic.searches[day, keyword]
+            offset = (luck.keyword_offsets[keyword] + luck.step_offsets[step]) % POOL
             uniform, normal = luck.uniform[offset:], luck.normal[offset:]
-            presence = traffic.presence[day, first:last]
+            searches, presence = traffic.searches[day, keyword], traffic.presence[day, first:last]
             for i in range(count):
                 bids[i] = standing[i] if uniform[i] < presence[i] else 0.0
             for i in range(count if len(trace) else 0):

@@ -19,7 +19,7 @@ from adarena_lab.mechanism.cells import (
     refuse,
 )
 from adarena_lab.mechanism.columns import KEYS, NEEDED, find_columns, known_headings
-from adarena_lab.mechanism.log import MAX_BIDDERS, MAX_CELLS, MAX_SLOTS, Log, ratio
+from adarena_lab.mechanism.log import MAX_BIDDERS, MAX_CELLS, MAX_SLOTS, Log, ratio, tally
 from adarena_protocol.errors import UserError
 from adarena_server.spreadsheets import read_sheet
 
@@ -40,7 +40,9 @@ class Spelling:
 
 @dataclass(frozen=True)
 class _Text:
-    """Cells as text under their roles, with `row`, the file's `first` column, and any `surplus`."""
+    """Cells as text under their roles, with each row's number as `row`, its first cell as
+    `label`, and whatever stands past the header's last column as `surplus`.
+    """
 
     cells: pl.DataFrame
     names: dict[str, str]  # Role to the name in the file.
@@ -74,7 +76,7 @@ def _read_csv(path: Path, spelling: Spelling) -> _Text:
         raise UserError(f"{path} has no header row; it needs the columns {', '.join(NEEDED)}")
     found = find_columns(sheet.names, spelling.columns)
     _check_rows(path, sheet.body.count("\n"))
-    width = max(index for index, name in enumerate(sheet.names) if name) + 1
+    width = len(sheet.names)
     # Two columns more than the header has catch the rows that an unquoted separator has shifted.
     header = sheet.separator.join(map(str, range(width + 2)))
     table = pl.scan_csv(
@@ -84,9 +86,7 @@ def _read_csv(path: Path, spelling: Spelling) -> _Text:
         truncate_ragged_lines=True,
     )
     surplus = pl.concat_str(pl.nth(width, width + 1), ignore_nulls=True)
-    cells = _select(
-        table, found, sheet.line + 1, surplus if width == len(sheet.names) else pl.lit("")
-    )
+    cells = _select(table, found, sheet.line + 1, label=pl.nth(0), surplus=surplus)
     return _Text(cells, {role: sheet.names[at] for role, at in found.items()}, spelling.decimal)
 
 
@@ -97,15 +97,9 @@ def _read_parquet(path: Path, spelling: Spelling) -> _Text:
     found = find_columns(names, spelling.columns)
     _check_rows(path, table.select(pl.len()).collect().item())
     typed = all(schema[names[at]].is_numeric() for role, at in found.items() if role not in KEYS)
-    cells = _select(
-        table.select(pl.nth(at).alias(role) for role, at in found.items()),
-        {role: at for at, role in enumerate(found)},
-        1,
-        pl.lit(""),
-    )
-    return _Text(
-        cells, {role: names[at] for role, at in found.items()}, "." if typed else spelling.decimal
-    )
+    cells = _select(table, found, first_row=1)
+    decimal: Decimal | None = "." if typed else spelling.decimal
+    return _Text(cells, {role: names[at] for role, at in found.items()}, decimal)
 
 
 def _check_rows(path: Path, rows: int) -> None:
@@ -114,12 +108,10 @@ def _check_rows(path: Path, rows: int) -> None:
 
 
 def _select(
-    table: pl.LazyFrame, found: dict[str, int], first_row: int, surplus: pl.Expr
+    table: pl.LazyFrame, found: dict[str, int], first_row: int, **others: pl.Expr
 ) -> pl.DataFrame:
-    columns = {role: pl.nth(at) for role, at in found.items()} | {
-        "first": pl.nth(0),
-        "surplus": surplus,
-    }
+    columns = {"label": pl.lit(""), "surplus": pl.lit(""), **others}
+    columns |= {role: pl.nth(at) for role, at in found.items()}
     trimmed = {
         role: column.cast(pl.String).fill_null("").str.strip_chars(' \t\u00a0"')
         for role, column in columns.items()
@@ -131,12 +123,11 @@ def _data_rows(text: _Text) -> pl.DataFrame:
     """Without empty rows, units, repeated headers, totals, and the notes below the table."""
     cells = text.cells
     blank = {role: is_blank(cells[role]) for role in text.names}
-    total = {role: cells[role].str.contains(_TOTAL) for role in (*KEYS, "first")}
+    total = {role: cells[role].str.contains(_TOTAL) for role in (*KEYS, "label")}
     # An advertiser may be called Total. Its rows have a day, a keyword and a bid.
     incomplete = blank["day"] | blank["keyword"] | blank["advertiser"] | blank["bid"]
-    summary = total["day"] | (
-        incomplete & (total["keyword"] | total["advertiser"] | total["first"])
-    )
+    labelled = total["keyword"] | total["advertiser"] | total["label"]
+    summary = total["day"] | (incomplete & labelled)
     header = (cells["bid"] == text.names["bid"]) & (cells["day"] == text.names["day"])
     filled = pl.DataFrame({role: ~one for role, one in blank.items()}).sum_horizontal()
     note = (blank["day"] & blank["keyword"] & blank["advertiser"]) | (blank["bid"] & (filled <= 2))
@@ -146,9 +137,7 @@ def _data_rows(text: _Text) -> pl.DataFrame:
 
 
 def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | None) -> Log:
-    problem = (
-        "there are more cells than the header has; put quotes round text with a separator in it"
-    )
+    problem = "there are more cells than the header has; put quotes round a cell with a separator"
     refuse(cells["surplus"], cells["surplus"] != "", problem)
     for role in KEYS:
         refuse(cells[role], cells[role].str.contains("^-*$"), f"the {role} is missing")
@@ -163,18 +152,18 @@ def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | Non
     cell = pl.Series(day * bidders + bidder)
     if len(again := (~cell.is_first_distinct()).arg_true()):
         first = cells["row"][(cell == cell[again[0]]).arg_true()[0]]
-        problem = (
-            f"row {first} has the same day, keyword and advertiser; merge the two or remove one"
-        )
+        problem = f"row {first} has the same day, keyword and advertiser; merge or remove one"
         raise BadCell("advertiser", again[0], problem)
 
     figures = _figures(cells, decimal)
-    grids = np.zeros((5, days, bidders))
-    for grid, role in zip(grids, ("bid", "impressions", "clicks", "cost", "position"), strict=True):
-        grid[day, bidder] = figures[role]
+
+    def grid(role: str) -> Floats:
+        return tally(cell.to_numpy(), figures[role], days * bidders).reshape(days, bidders)
+
     rate = figures["rate"]
-    rates = ratio(*(np.bincount(bidder, one, bidders) for one in (rate, rate > 0)))
-    return Log(starts, *grids, rates=rates)
+    rates = ratio(tally(bidder, rate, bidders), tally(bidder, rate > 0, bidders))
+    bids, impressions, clicks = grid("bid"), grid("impressions"), grid("clicks")
+    return Log(starts, bids, impressions, clicks, grid("cost"), grid("position"), rates)
 
 
 def _bidders(cells: pl.DataFrame) -> tuple[Ints, Ints]:
@@ -199,7 +188,7 @@ def _name_numbers(column: pl.Series) -> Ints:
 
 def _figures(cells: pl.DataFrame, decimal: Decimal | None) -> dict[str, Floats]:
     """Each row's numbers by role, checked against each other. A blank becomes 0."""
-    roles = [role for role in cells.columns if role not in (*KEYS, "row", "first", "surplus")]
+    roles = [role for role in cells.columns if role not in (*KEYS, "row", "label", "surplus")]
     columns = {role: Figures(cells[role], role in ("impressions", "clicks")) for role in roles}
     shared = common_mark(columns.values())
     read = {role: one.read(decimal or one.mark() or shared) for role, one in columns.items()}
@@ -214,14 +203,13 @@ def _figures(cells: pl.DataFrame, decimal: Decimal | None) -> dict[str, Floats]:
     refuse(cells["bid"], shown & (figures["bid"] == 0), "{} is no bid, yet the ad was shown")
     refuse(cells[paid], (clicks > 0) & np.isnan(read[paid]), "it is blank, yet the ad had clicks")
     if paid == "cost":
-        refuse(
-            cells["clicks"], (clicks == 0) & (figures["cost"] > 0), "{} clicks cannot have a cost"
-        )
+        unclicked = (clicks == 0) & (figures["cost"] > 0)
+        refuse(cells["clicks"], unclicked, "{} clicks cannot have a cost")
     else:
         figures["cost"] = figures["cpc"] * clicks
     if "position" in read:
-        position = figures["position"] = figures["position"] * shown
-        outside = (position > 0) & ((position < 1) | (position > MAX_SLOTS))
+        figures["position"] *= shown
+        outside = shown & ((read["position"] < 1) | (read["position"] > MAX_SLOTS))
         refuse(cells["position"], outside, f"{{}} is not a position from 1 to {MAX_SLOTS}")
     if "rate" in read:
         refuse(cells["rate"], figures["rate"] > 100, "{} is not a click-through rate")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from adarena.report import CLICKS, COST, IMPRESSIONS, POSITION, REVENUE, Floats
+from adarena.report import CLICKS, COST, IMPRESSIONS, POSITION, REVENUE, Floats, Ints
 from adarena_lab.mechanism.gains import Gain, compare
 from adarena_lab.mechanism.log import MAX_CELLS, Log, Ranking, ratio
 from adarena_protocol.errors import UserError
@@ -28,7 +28,7 @@ def read_tournament(folder: Path) -> tuple[Log, Rules]:
         most = min(MAX_GAMES, MAX_CELLS // (rules.days * rules.advertisers * len(QUERIES)))
         records = [store.record(number) for number in store.numbers(played.name)[:most]]
 
-    def by_bidder(figures: list[Floats]) -> Floats:
+    def by_bidder(figures: list[Floats] | list[Ints]) -> Floats:
         """From [..., seat, query] for each game."""
         stacked = np.stack([one.swapaxes(-1, -2) for one in figures], axis=-3, dtype=float)
         return np.ascontiguousarray(stacked.reshape(*stacked.shape[:-3], -1))
