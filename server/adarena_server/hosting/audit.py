@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 from typing import Final
 
 import aiomqtt
@@ -46,9 +47,9 @@ async def audit(pulse: Address, probe: Address) -> None:
 
     `pulse` may read what it writes. `probe` has the rights of an entrant.
     """
-    anonymous = Address(pulse.scheme, pulse.host, pulse.port, "", "", pulse.pin)
-    if await refusal(anonymous) is None:
-        raise _unsafe(pulse, "admits clients without a password", "allow_anonymous")
+    for name in ("", probe.name):
+        if await refusal(dataclasses.replace(probe, name=name, password="")) is None:
+            raise _unsafe(pulse, "admits clients without a password", "allow_anonymous")
     try:
         async with client(pulse, "same") as first, client(probe, "same") as second:
             await first.subscribe(to_server(pulse.name))

@@ -42,12 +42,14 @@ class Broker:
         up: The broker has answered lately.
         prompt: It answers at once. While it does not, no time is charged to anyone.
         on_change: Called when `prompt` changes.
+        on_outage: Called when it is no longer `up`.
     """
 
     def __init__(self, folder: Path, competition: Competition, metrics: Metrics) -> None:
         self.public = public_address(folder, competition)
         self.up = self.prompt = False
         self.on_change: Callable[[], None] = lambda: None
+        self.on_outage: Callable[[], None] = lambda: None
         self._folder, self._competition, self._metrics = folder, competition, metrics
         self._settings = settings = competition.broker
         self._own: dict[str, tuple[str, str]] = {}  # A password and its hash, by login.
@@ -165,6 +167,7 @@ class Broker:
     def _report(self, *, up: bool, prompt: bool) -> None:
         if self.up and not up:
             self._metrics.outages.inc()
+            self.on_outage()
             warn("broker_down", "The broker does not answer. Clocks are stopped until it does")
         elif up and not self.up:
             tell("broker_up", f"The broker is up at {self.public.place}")

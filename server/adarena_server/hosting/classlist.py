@@ -54,15 +54,15 @@ def read_class_list(path: Path, column: str | None = None) -> list[Member]:
         raise UserError(f"{path}, line {sheet.line}: two columns are headed {twice[0]}")
 
     members: list[Member] = []
-    first: dict[str, tuple[int, str, str]] = {}
+    first: dict[str, tuple[int, str]] = {}
     for line, cells in _rows(path, sheet):
         if [heading(cell) for cell in cells] == headings[: len(cells)]:
             continue  # The header again, as at the top of a printed page.
         row = dict(zip(headings, cells, strict=False))
-        written = " ".join(" ".join(row.get(part, "") for part in naming).split())
+        written = " ".join(row.get(part, "") for part in naming).strip()
         name = _to_name(written, f"{path}, line {line}")
-        earlier, spelling, name = first.setdefault(fold(name), (line, written, name))
-        if earlier != line and not (naming[0] in SHARED and fold(spelling) == fold(written)):
+        earlier, name = first.setdefault(fold(name), (line, name))
+        if earlier != line and naming[0] not in SHARED:
             raise UserError(f"{path}: lines {earlier} and {line} would both be named {name}")
         if len(first) > MAX_ENTRANTS:
             raise UserError(f"{path} has more than the limit of {MAX_ENTRANTS:,} entrants")
@@ -74,7 +74,9 @@ def read_class_list(path: Path, column: str | None = None) -> list[Member]:
 
 def _rows(path: Path, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
     """Each row that has anything in it, with its line."""
-    reader = csv.reader(io.StringIO(sheet.body), delimiter=sheet.separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(sheet.body), delimiter=sheet.separator, skipinitialspace=True, strict=True
+    )
     line = sheet.line + 1
     try:
         for row in reader:
@@ -90,7 +92,9 @@ def _rows(path: Path, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
 
 def _to_name(written: str, place: str) -> str:
     """`Zoë O'Neil` plays as `Zoë-ONeil`."""
-    if "@" in written or "\n" in written:
+    if "\n" in written:
+        raise UserError(f"{place}: the name runs on to the next line; is a quote left open?")
+    if "@" in written:
         raise UserError(f"{place}: names are public, so {written[:80]!r} cannot be one")
     text = re.sub("['’]", "", unicodedata.normalize("NFC", written))
     name = re.sub(r"[^\w.]+", "-", text).strip("_.-")

@@ -12,7 +12,15 @@ from string import Template
 from typing import Annotated, Any, Final, Literal, Self
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 
 from adarena_protocol.errors import UserError, explain
 from adarena_protocol.topics import NAME
@@ -43,6 +51,14 @@ def _check_host(host: str) -> str:
         raise ValueError(f"{host!r} is not a host name or an IP address") from None
 
 
+def _read_time(written: object) -> datetime:
+    """Without an offset it is this machine's time."""
+    try:
+        return datetime.fromisoformat(str(written)).astimezone()
+    except (ValueError, OverflowError):
+        raise ValueError(f"write a time as 2030-03-01 14:00:00, not as {written}") from None
+
+
 Host = Annotated[str, AfterValidator(_check_host)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
@@ -60,7 +76,7 @@ class Ladder(Section):
 class PlannedRound(Section):
     name: str
     games: int = Field(ge=1, le=100_000)
-    starts: Annotated[datetime, AfterValidator(lambda time: time.astimezone())] | None = None
+    starts: Annotated[datetime, PlainValidator(_read_time)] | None = None
     best: int | None = Field(None, ge=1)
 
     @model_validator(mode="after")

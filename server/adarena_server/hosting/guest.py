@@ -7,6 +7,7 @@ from typing import Final
 from adarena_protocol.address import Address
 from adarena_protocol.frames import Malformed
 from adarena_protocol.messages import AgentMessage, Bye, Hello, Notice
+from adarena_protocol.topics import to_agent
 from adarena_server.hosting.broker import stay_connected
 from adarena_server.hosting.telemetry import Metrics, detail, warn
 from adarena_server.link import Link, LinkSeat, Send
@@ -26,6 +27,7 @@ class MeteredLink(Link):
     def __init__(self, name: str, deadline: float) -> None:
         super().__init__(name, deadline)
         self.overdrawn = asyncio.Event()
+        self.stranded = False
         self._credit: float = BURST
         self._counted = asyncio.get_running_loop().time()
 
@@ -38,6 +40,11 @@ class MeteredLink(Link):
             self.overdrawn.set()
         return not self.overdrawn.is_set()
 
+    def strand(self, stranded: bool) -> None:
+        """After an outage of the host's, the agent's clock waits for its first word."""
+        self.stranded = stranded
+        (self.clock.hold if stranded else self.clock.release)("return")
+
     def ask(self, seat: LinkSeat) -> None:
         self._credit += PER_REPORT
         super().ask(seat)
@@ -49,6 +56,8 @@ class MeteredLink(Link):
             lacking = (len(s.messages) - known.get(s.game, 0) for s in self.seats.values())
             cost += PER_RESEND * (len(known) + sum(max(count, 0) for count in lacking))
         if self.spend(cost):
+            if self.stranded and not isinstance(message, Bye):
+                self.strand(False)
             super().receive(message, via)
 
 
@@ -87,7 +96,7 @@ class Guest:
                 listening = tasks.create_task(stay_connected(self.connection))
                 await link.overdrawn.wait()
                 text = f"Too many messages: the server does not listen for {CUT_OFF:g} s"
-                link.send(Notice(kind="refused", text=text))
+                self.connection.send(to_agent(self.name), Notice(kind="refused", text=text))
                 listening.cancel()
             self._metrics.cut_offs.inc()
             warn("cut_off", f"{self.name} broke the rate limit", entrant=self.name)
@@ -95,12 +104,23 @@ class Guest:
             await asyncio.sleep(CUT_OFF)
             link.overdrawn.clear()
 
+    def wait(self, seconds: float) -> None:
+        """Count this time against its patience, if the server has been waiting for it."""
+        if self.connection.up and (self.link.stranded or not self.link.online):
+            self.patience = max(self.patience - seconds, 0)
+        if not self.patience:
+            self.link.strand(False)
+
     def measure_pace(self) -> None:
-        seats = self.link.seats.values()
-        late = sum(len(seat.expired) for seat in seats)
-        if days := late + sum(len(seat.response_times) for seat in seats):
-            seconds = late * self.link.deadline + sum(sum(seat.response_times) for seat in seats)
-            self.pace = seconds / days
+        """The mean over its present games, counting the time that they have waited for it so far."""
+        link = self.link
+        now, seats = link.clock.now(), link.seats.values()
+        times = [seconds for seat in seats for seconds in seat.response_times]
+        times += [now - seat.asked for seat in seats if seat.heard < seat.day][:1]
+        if link.overdue:
+            self.pace = link.deadline
+        elif times:
+            self.pace = sum(times) / len(times)
 
     def _note_presence(self) -> None:
         if self.link.online != self._was_online:

@@ -46,7 +46,7 @@ class Lobby:
         self._broker, self._metrics = broker, metrics
         self._secrets: dict[str, str] = {}
         self._listening: dict[str, asyncio.Task[None]] = {}
-        broker.on_change = self._follow_broker
+        broker.on_change, broker.on_outage = self._follow_broker, self._excuse_outage
 
     @property
     def open(self) -> bool:
@@ -148,18 +148,21 @@ class Lobby:
         for guest in self.guests.values():
             (guest.link.clock.release if self._broker.prompt else guest.link.clock.hold)("broker")
 
+    def _excuse_outage(self) -> None:
+        self.renew_patience()
+        for guest in self.guests.values():
+            guest.link.strand(True)
+
     async def _attend(self) -> None:
         while True:
             await asyncio.sleep(TICK)  # A stall of the server lengthens a tick, and costs nobody.
-            if not self._broker.up:
-                self.renew_patience()
             for guest in self.guests.values():
                 guest.measure_pace()
                 guest.link.text = self.greeting(guest.name)
                 if self.farewell and guest.link.online:
                     guest.link.goodbye(self.farewell)
-                elif guest.awaited and self.open and guest.connection.up:
-                    guest.patience -= TICK
+                elif self.open:
+                    guest.wait(TICK)
             paces = [guest.pace for guest in self.guests.values() if guest.pace]
             limit = max(BRISK, SLOW * statistics.median_low(paces or [0]))
             for guest in self.guests.values():
