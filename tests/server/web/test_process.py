@@ -3,6 +3,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 from urllib.parse import urlsplit
@@ -12,6 +13,7 @@ import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
 from adarena_protocol.errors import UserError
+from adarena_server.hosting.certificate import generate
 from adarena_server.web import process
 from adarena_server.web.live import Live
 from adarena_server.web.process import serve_site
@@ -81,6 +83,17 @@ def test_a_silent_referee_is_a_problem():
     assert follower.live().problem is None
     follower.heard -= process.SILENCE + 1
     assert follower.live().problem == "the referee is not responding"
+
+
+async def test_the_site_speaks_tls_with_the_certificate_it_is_given(contest, tmp_path):
+    (pem := tmp_path / "site.pem").write_bytes(generate("127.0.0.1"))
+    trust = ssl.create_default_context(cafile=pem)
+    async with (
+        serve_site(contest.folder, "127.0.0.1", 0, Live, CollectorRegistry(), (pem, pem)) as url,
+        httpx.AsyncClient(base_url=url, verify=trust, trust_env=False, timeout=100) as client,
+    ):
+        assert url.startswith("https://")
+        assert (await client.get("/healthz")).json() == {"status": "ok"}
 
 
 async def test_a_bad_certificate_is_explained_before_anything_starts(contest, tmp_path):
