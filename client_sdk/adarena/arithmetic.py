@@ -99,4 +99,6 @@ def value_per_click(game: GameInfo, sold: float = 0) -> Floats:
 
 def revenue_per_sale(game: GameInfo) -> Floats:
     """Per query, the revenue expected from one sale."""
-    return value_per_click(game) / conversion_rate(game)
+    rate = conversion_rate(game)
+    unsold = _SHARE @ profit_by_product(game)  # Where the rules let nobody buy.
+    return np.asarray(np.divide(value_per_click(game), rate, out=unsold, where=rate > 0))

@@ -103,7 +103,7 @@ class Connection:
 
     async def _converse(self) -> None:
         address = self._address
-        async with aiomqtt.Client(
+        client = aiomqtt.Client(
             address.host,
             address.port,
             username=address.name,
@@ -114,7 +114,10 @@ class Connection:
             tls_context=self._tls,
             tls_insecure=True if address.pin else None,  # A pin stands in for the host name.
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        ) as client:
+        )
+        # aiomqtt leaves this error unread if the line drops while it closes, and asyncio prints it.
+        client._disconnected.add_done_callback(lambda end: end.cancelled() or end.exception())
+        async with client:
             await client.subscribe(self._topics)
             _honour_cancel()
             self.up = True

@@ -138,9 +138,12 @@ class Pool:
             return []
         self._deaths = 0
         # Results arrive a batch at a time, so slow agents get small batches.
-        target = 8.0 if self._setup.spawned else 0.5
-        fitting = int(len(batch) * target / seconds)
-        self._batch = max(1, min(fitting, 4 * self._batch, MAX_BATCH))
+        slack = (15.0 if self._setup.spawned else 0.5) / seconds
+        if slack < 0.5:
+            self._batch = max(int(len(batch) * slack), 1)
+        elif slack > 1:
+            grown = int(len(batch) * min(2 * slack, 4))
+            self._batch = min(max(grown, self._batch), MAX_BATCH)
         return records
 
     def _mourn(self) -> None:
