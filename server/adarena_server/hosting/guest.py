@@ -112,7 +112,7 @@ class Guest:
             self.link.strand(False)
 
     def measure_pace(self) -> None:
-        """The mean over its present games, counting the time that they have waited for it so far."""
+        """The mean over its present games, counting the time that it is taking just now."""
         link = self.link
         now, seats = link.clock.now(), link.seats.values()
         times = [seconds for seat in seats for seconds in seat.response_times]

@@ -1,0 +1,119 @@
+"""A hosted round under load: 200 entrants, 25 games at once, and visitors on a full store."""
+
+import dataclasses
+import itertools
+import json
+import random
+import tempfile
+import time
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from adarena.loading import load_agent
+from adarena_server.game.rules import load_rules
+from adarena_server.referee import play_here
+from adarena_server.schedule import schedule
+from adarena_server.store import Round, Store
+from benchmarks._hosted import ROUND, Crew, broker_of, create, events, stored, until
+from benchmarks.measure import Row, adarena, measure
+
+SIMULTANEOUS = 25
+SWARMS = 4  # Processes that share the entrants, each of which has its own connection and thread.
+VISIT_EVERY = 0.2  # Seconds.
+
+
+def fill(folder: Path, names: Sequence[str], games: int) -> None:
+    """An earlier round, whose games are copies of twenty real ones under other names."""
+    rules, rng = load_rules(), random.Random(0)
+    bidders = [load_agent("value")] * rules.advertisers
+    played = [play_here(rules, fixture, bidders) for fixture in schedule(names, rules, 20, seed=0)]
+    with Store(folder, write=True) as store:
+        store.query("PRAGMA synchronous = OFF")
+        store.save_round(Round("earlier", rules, 0, games))
+        for number, record in zip(range(1, games + 1), itertools.cycle(played)):
+            agents = tuple(rng.sample(names, rules.advertisers))
+            fixture = dataclasses.replace(
+                record.fixture, number=number, agents=agents, round="earlier"
+            )
+            seats = [seat._replace(agent=a) for seat, a in zip(record.seats, agents, strict=True)]
+            store.add(dataclasses.replace(record, fixture=fixture, seats=seats))
+
+
+def visit(url: str) -> tuple[float, bytes]:
+    start = time.perf_counter()
+    with urllib.request.urlopen(url) as response:
+        page = response.read()
+    return time.perf_counter() - start, page
+
+
+def load(entrants: int, each: int, earlier: int) -> Row:
+    games, rng = entrants * each // 8, random.Random(0)
+    with tempfile.TemporaryDirectory() as name, Crew(folder := Path(name)) as crew:
+        urls = create(folder, entrants, each, simultaneous=SIMULTANEOUS, wait=120)
+        names = list(urls)
+        fill(folder, names, earlier)
+        server = crew.start("server", "adarena_cli", "serve", folder)
+        until(lambda: events(folder, "serving"), "the server")
+        site, broker = str(events(folder, "serving")[0]["site"]), broker_of(server)
+        assert broker
+        visit(site)  # It answers once its process has started and has read the store.
+
+        pages, memory, most = [], [], 0
+        with measure(f"Hosted round, {entrants} entrants", "MQTT, Mosquitto", games, "game") as row:
+            before = _seconds(server), _seconds(broker)
+            for swarm in range(SWARMS):
+                share = "\n".join(urls[name] for name in names[swarm::SWARMS])
+                crew.start("agents", "benchmarks._hosted", "value", lines=share)
+            paths = itertools.cycle(["", "games", "games/{}", "agents/{}", "api/standings"])
+            while (done := stored(folder)) < games:
+                path = next(paths)
+                key = rng.choice(names) if path.startswith("agents") else rng.randint(1, earlier)
+                pages.append(visit(site + path.format(key))[0])
+                memory.append((done, server.memory_info().rss / 1e6))
+                if not path:
+                    most = max(most, _gauge(site, "adarena_games_running"))
+                time.sleep(VISIT_EVERY)
+            spent = _seconds(server) - before[0], _seconds(broker) - before[1]
+        with Store(folder) as store:
+            missed = sum(days for *_, days in store.results(ROUND))
+
+    early = max(size for done, size in memory if done <= games // 4)
+    row.note = (
+        f"{missed} days missed; up to {most} games at once; referee {spent[0] / games * 1000:.0f} "
+        f"ms and broker {spent[1] / games * 1000:.0f} ms of CPU a game; referee {early:.0f} MB "
+        f"after a quarter, {max(size for _, size in memory):.0f} MB at most; {len(pages)} pages "
+        f"over {earlier:,} earlier games: median {np.median(pages) * 1000:.0f} ms, 99th "
+        f"percentile {np.percentile(pages, 99) * 1000:.0f} ms, slowest {max(pages) * 1000:.0f} ms"
+    )
+    return row
+
+
+def _seconds(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])
+
+
+def _gauge(site: str, name: str) -> int:
+    lines = visit(site + "metrics")[1].decode().splitlines()
+    return next(int(float(line.split()[1])) for line in lines if line.startswith(name))
+
+
+def class_list(students: int) -> Row:
+    with tempfile.TemporaryDirectory() as name:
+        folder, sheet = Path(name, "course"), Path(name, "class.csv")
+        sheet.write_text("".join(["name\n", *(f"Student {n}\n" for n in range(students))]))
+        adarena("init", folder)
+        with measure("Add a class list", "CLI", students, "entrant") as row:
+            added = json.loads(adarena("entrant", "add", folder, sheet, "--json"))["entrants"]
+    assert len(added) == students
+    return row
+
+
+def run(quick: bool) -> list[Row]:
+    rows = [class_list(100), class_list(1000)]
+    if quick:
+        return [*rows, load(entrants=200, each=4, earlier=1000)]
+    return [*rows, load(entrants=20, each=40, earlier=1000), load(200, 40, earlier=10_000)]
