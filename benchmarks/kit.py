@@ -15,16 +15,18 @@ from gymnasium.spaces import Box
 import adarena_lab
 from adarena.loading import Bidder
 from adarena.player import Player
+from adarena_lab.lineup import FIELD, rivals
 from adarena_lab.rl import AdArenaEnv, AdArenaParallelEnv, AdArenaVectorEnv
 from adarena_server.game.game import Game
 from benchmarks.measure import Row, adarena, measure
 
+PAIRS = (("pacer", "pacer@pace=1.1"), ("value", "value@fraction=0.4"), ("pacer", "margin"))
 FRACTIONS = ("value@fraction=0.3", "value@fraction=0.4")
 
 
 def run(quick: bool) -> list[Row]:
     adarena_lab.play(seed=0)  # Loads the engine.
-    return [*steps(8 if quick else 80), *commands(quick)]
+    return [*steps(8 if quick else 80), *commands(quick), *pairing(40 if quick else 400)]
 
 
 def commands(quick: bool) -> list[Row]:
@@ -52,6 +54,36 @@ def commands(quick: bool) -> list[Row]:
             experiment("compare", (agent, "value"), games, 2 * games)
             experiment("analyze", FRACTIONS, markets, 9 * markets)
             timed("tournament", "Python", games, partial(adarena_lab.tournament, games=games))
+    return rows
+
+
+def pairing(games: int) -> list[Row]:
+    """How many tournament games give an interval as narrow as one game of `compare` does.
+
+    The tournament seats the two with six of the same field, and its gap is taken game by game, as
+    its own test of significance does. Each market of `compare` counts as the two games it takes.
+    """
+    rows = []
+    for a, b in PAIRS:
+        with measure(f"compare {a} with {b}", "Python", 2 * games, "game") as row:
+            paired = adarena_lab.compare(a, b, games=games, seed=11).pairs["difference"].to_numpy()
+        field = rivals(FIELD, 6, 0)
+        played = adarena_lab.tournament(
+            f"a={a}", f"b={b}", field, games=games, seed=12, history=False
+        )
+        first, second = (played.scores.filter(agent=name)["score"].to_numpy() for name in "ab")
+        gaps = first - second
+        # Whole blocks of capacities cancel some of the noise that either interval allows for.
+        single, blocks = (
+            gaps.reshape(-1, size).mean(axis=1).var(ddof=1)
+            / (2 * paired.reshape(-1, size).mean(axis=1).var(ddof=1))
+            for size in (1, 4)
+        )
+        row.note = (
+            f"sd {paired.std(ddof=1):,.0f} against a tournament's {gaps.std(ddof=1):,.0f}: "
+            f"{single:.1f} times fewer games, or {blocks:.1f} by blocks of four"
+        )
+        rows.append(row)
     return rows
 
 

@@ -182,7 +182,7 @@ def analyze(
 ) -> None:
     """Estimate the game between 2 to 6 strategies: payoffs, an equilibrium mixture and regrets.
 
-    Example: `adarena analyze value@fraction=0.25 value@fraction=0.35 value@fraction=0.45`
+    Example: `adarena analyze value@fraction=0.2 value@fraction=0.3 pacer`
     """
     from adarena_lab import Parallel, analyze
 

@@ -128,7 +128,7 @@ class Analysis:
     def _payoffs(self) -> list[dict[str, Any]]:
         rows = []
         for row, counts in enumerate(profiles(self.players, len(self.names)).tolist()):
-            for index in np.flatnonzero(counts):
+            for index in np.flatnonzero(counts).tolist():
                 mean, width = interval(self.samples[:, row, index])
                 profile = dict(zip(self.names, counts, strict=True))
                 rows.append(

@@ -173,9 +173,9 @@ def _drift(trials: Sequence[Trial]) -> Iterator[Finding]:
         before, after = original.result.score, trial.result.score
         if trial.kind == "repeated" and original.kind == "ordinary" and before != after:
             text = (
-                f"The same game gave {before:,.2f} and then {after:,.2f}, so a seed will not repeat "
-                "a result. Draw random numbers from self.rng, and keep state on self, not on the "
-                "class or the module."
+                f"The same game gave {before:,.2f} and then {after:,.2f}, so a seed will not "
+                "repeat a result. Draw random numbers from self.rng, and keep state on self, not "
+                "on the class or the module."
             )
             yield Finding("warning", "not-repeatable", str(trial), text)
             return

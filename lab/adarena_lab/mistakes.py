@@ -15,6 +15,7 @@ from adarena_server.game.rules import Rules
 OFTEN: Final = 0.1  # The share of a game's days that makes a habit.
 LOW_SALES: Final = 0.4  # Of capacity.
 LOW_CONVERSION: Final = 1 / 3  # Of the rate that holds within capacity.
+DEAR: Final = 0.5  # Costs as a share of revenue. Where clicks are cheaper, overselling can pay.
 
 # [query, ad]: whether anyone who searches for the query wants what the ad offers.
 _WANTED: Final = np.zeros((len(QUERIES), len(QUERIES)), bool)
@@ -71,7 +72,7 @@ def _unseen(game: Conduct) -> Mistake | None:
 def _oversold(game: Conduct) -> Mistake | None:
     capacity = game.result.capacity
     left = capacity_factor(game.sold, capacity, game.rules.capacity_discount)
-    if left >= LOW_CONVERSION:
+    if left >= LOW_CONVERSION or game.result.cost <= DEAR * game.result.revenue:
         return None
     return Mistake(
         "over-capacity",

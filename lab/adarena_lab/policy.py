@@ -30,6 +30,7 @@ from adarena import (
 from adarena.report import CONVERSIONS, COST, POSITION, REVENUE, Floats, Ints
 
 Observation = NDArray[np.float32]
+Actions = Sequence[ArrayLike] | NDArray[Any]
 
 WIDTH: Final = len(QUERIES)
 CONTROLS: Final = {"bid": WIDTH, "ad": WIDTH, "limit": WIDTH, "total_limit": 1}
@@ -105,7 +106,7 @@ class Translator:
         _show_progress(observations, day, self._days, counts, self._sales, self._capacities)
         return observations
 
-    def orders(self, actions: ArrayLike) -> list[dict[str, Any]]:
+    def orders(self, actions: Actions) -> list[dict[str, Any]]:
         """For each row of actions, the fields of a bundle. Actions are clipped to [0, 1]."""
         shares = np.asarray(actions, np.float32, order="C")
         if shares.shape != self._shape:

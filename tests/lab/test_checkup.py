@@ -80,7 +80,7 @@ def test_a_crash_that_needs_a_game_without_impressions_is_found_once_with_its_li
 
 def test_state_that_outlives_a_game_is_noticed():
     days = itertools.count()
-    assert "not-repeatable" in codes(bidding(lambda self, _: Bids(bid=2 + next(days) / 100)))
+    assert "not-repeatable" in codes(bidding(lambda self, _: Bids(bid=1 + next(days) / 100)))
 
 
 def test_a_day_that_takes_half_the_deadline_is_slow():

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from gymnasium.spaces import Box
-from numpy.typing import ArrayLike
+from gymnasium.spaces import Box, Space
 from pydantic import TypeAdapter
 
 from adarena_lab.lineup import Agents, Lineup, RulesLike, as_rules, listed, rivals
-from adarena_lab.policy import Observation, Translator, action_layout, observation_layout
+from adarena_lab.policy import Actions, Observation, Translator, action_layout, observation_layout
 from adarena_protocol.errors import UserError
 from adarena_protocol.messages import Bundle
 from adarena_server.fixtures import Fixture
@@ -37,7 +36,7 @@ class Arrangement:
         self.controls = controls
         self._layouts = observation_layout(seats), action_layout(controls)
 
-    def spaces(self) -> tuple[Box, Box]:
+    def spaces(self) -> tuple[Space[Any], Space[Any]]:
         """A new observation space and a new action space."""
         observed, acted = (max(part.stop for part in each.values()) for each in self._layouts)
         return Box(0.0, 1.0, (observed,), np.float32), Box(0.0, 1.0, (acted,), np.float32)
@@ -65,7 +64,7 @@ class Episode:
         own = history.counts[yesterday], history.amounts[yesterday]
         return self._translator.observe(game.day, *own, history.positions[yesterday])
 
-    def step(self, actions: ArrayLike) -> list[float]:
+    def step(self, actions: Actions) -> list[float]:
         """Play a day. A reward is the day's profit, so an episode's rewards sum to the score."""
         if self.over:
             raise ResetNeeded("the game is over: call reset()")

@@ -37,7 +37,7 @@ class AdArenaParallelEnv(ParallelEnv[str, Observation, ArrayLike]):
         self.render_mode = render_mode
         self._arrangement = Arrangement(rules, against, learners, controls)
         self.possible_agents = [f"advertiser_{n}" for n in range(self._arrangement.learners)]
-        self.agents = []
+        self.agents: list[str] = []
         self.observation_spaces, self.action_spaces = {}, {}
         for name in self.possible_agents:
             self.observation_spaces[name], self.action_spaces[name] = self._arrangement.spaces()
