@@ -33,8 +33,8 @@ def _recipe_option(text: str, **limits: Any) -> Any:
     return typer.Option(help=text, rich_help_panel=RECIPE, **limits)
 
 
-Generations = Annotated[int | None, _recipe_option("Default 200, thesis 400.", min=1, max=100_000)]
-Population = Annotated[int | None, _recipe_option("Default 48, thesis 24.", min=4, max=1000)]
+Generations = Annotated[int | None, _recipe_option("Default 100, thesis 400.", min=1, max=100_000)]
+Population = Annotated[int | None, _recipe_option("Default 96, thesis 24.", min=4, max=1000)]
 Against = Annotated[
     list[str] | None,
     _recipe_option("An opponent; may be repeated. Default: the heuristics.", metavar="AGENT"),
@@ -179,7 +179,7 @@ def optimisers(
     out: Out,
     repeats: Repeats = 3,
     seed: FirstSeed = 1,
-    generations: Length = 40,
+    generations: Length = 20,
     games: TestGames = 100,
     in_process: InProcess = False,
     cluster: Cluster = None,
@@ -191,13 +191,15 @@ def optimisers(
 
     Example: `adarena study optimisers --in-process --out runs/optimisers`
     """
+    from adarena_lab.evolution.recipe import Recipe
     from adarena_lab.evolution.runs import Venue
     from adarena_lab.evolution.studies.comparison import in_the_game
     from adarena_lab.evolution.studies.study import Study
 
+    recipe = Recipe.of(seed=seed, generations=generations)
     study = Study(out, repeats, seed, Venue(in_process, workers, cluster, deadline), progress)
     with _resumable(), study.claim():
-        study.publish(findings := in_the_game(study, generations, games))
+        study.publish(findings := in_the_game(study, recipe, games))
     _show(findings, json, out)
 
 

@@ -140,7 +140,8 @@ class Coordinator:
 
     def draw(self, count: int, seed: int, seats: int, past: int) -> list[Trial]:
         """All of a run's games come from here. Override it to train on games of your own."""
-        rivals = [Rival(entry.name, {}) for entry in self.roster[1:]]
+        opponents = self.roster[1 : 1 + len(self.recipe.opponents)]
+        rivals = [Rival(entry.name, {}) for entry in opponents]
         if self.fittest:
             rng = np.random.default_rng(derive_seed(seed, "past"))
             for index in rng.integers(len(self.fittest), size=past):

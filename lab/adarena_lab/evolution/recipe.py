@@ -62,8 +62,8 @@ class Recipe(BaseModel):
 
     optimiser: OptimiserName = "cmaes"
     selection: Selection = "truncation"
-    population: int = Field(48, ge=4, le=1000)
-    generations: int = Field(200, ge=1, le=100_000)
+    population: int = Field(96, ge=4, le=1000)
+    generations: int = Field(100, ge=1, le=100_000)
     spread: float | None = Field(0.3, gt=0, le=1)
 
     games_each: int = Field(4, ge=1, le=1000)

@@ -33,7 +33,8 @@ def render(coordinator: Coordinator, outcome: Outcome, origin: str) -> str:
     if edges:
         pictures["graph"] = figures.graph(edges, blocks)
     source = (files(__package__) / "report.html").read_text(encoding="utf-8")
-    return jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    return environment.from_string(source).render(
         origin=origin,
         recipe=coordinator.recipe,
         games=coordinator.games,

@@ -59,6 +59,7 @@ def evolve(
     *,
     origin: str = "",
     progress: Progress = silent,
+    report: bool = True,
 ) -> Result:
     """Run the recipe in this folder, or what remains of it. `origin` is noted in the files."""
     coordinator, journal = Coordinator(recipe), Journal(Path(out))
@@ -75,7 +76,7 @@ def evolve(
         result = Result(journal.folder, outcome, coordinator)
         if not result.best.exists():
             journal.write(BEST, coordinator.subject.dump(outcome.vector, run.origin))
-        if not result.report.exists():
+        if report and not result.report.exists():
             from adarena_lab.evolution.report import render  # Matplotlib is slow to load.
 
             journal.write(REPORT, render(coordinator, outcome, run.origin).encode())

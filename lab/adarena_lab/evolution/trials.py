@@ -51,7 +51,7 @@ def draw_trials(
     trials = []
     for fixture in schedule(roles, rules, count, seed, round="evolution"):
         dealt = np.resize(rng.permutation(len(rivals)), len(roles) - seats)
-        by_role = [Rival(learner, {})] * seats + [rivals[index] for index in dealt]
+        by_role = [Rival(learner, {})] * seats + [rivals[index] for index in dealt.tolist()]
         names, params = zip(*(by_role[int(role)] for role in fixture.agents), strict=True)
         open_seats = tuple(fixture.agents.index(role) for role in roles[:seats])
         trials.append(Trial(replace(fixture, agents=names, params=params), open_seats))
@@ -133,7 +133,7 @@ def paired_fitness(
     earn on average, beyond those in the other open seats, is due to the seat.
     """
     order = seating(len(candidates), len(trials[0].seats), np.random.default_rng(seed))
-    tables = [[candidates[index] for index in table] for table in order]
+    tables = [[candidates[index] for index in table] for table in order.tolist()]
     scores = mean_scores(play, [trials] * len(order), tables)
     return by_candidate(order, scores - scores.mean(axis=0) + scores.mean())
 

@@ -25,7 +25,7 @@ class CmaEs(Optimiser):
         """The size of the correlations in its distribution, which the library lets us sample."""
         self._cma.reseed_rng(0)
         sample = np.array([self._cma.ask() for _ in range(SAMPLE)])
-        return np.triu(np.abs(np.atleast_2d(np.corrcoef(sample.T))), 1)
+        return np.asarray(np.triu(np.abs(np.atleast_2d(np.corrcoef(sample.T))), 1))
 
     def _propose(self, rng: np.random.Generator) -> Floats:
         self._cma.reseed_rng(int(rng.integers(2**32)))

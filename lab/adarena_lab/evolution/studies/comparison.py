@@ -29,11 +29,11 @@ class Descents:
     false: int
 
 
-def in_the_game(study: Study, generations: int, games: int) -> Findings:
-    """The default recipe with each optimiser. All the winners take one seat in the same games."""
+def in_the_game(study: Study, recipe: Recipe, games: int) -> Findings:
+    """The recipe with each optimiser and seed. All the winners take one seat in the same games."""
     runs = {
         name: [
-            study.evolve(name, Recipe.of(seed=seed, optimiser=name, generations=generations))
+            study.evolve(name, recipe.model_copy(update={"seed": seed, "optimiser": name}))
             for seed in study.seeds()
         ]
         for name in OPTIMISERS

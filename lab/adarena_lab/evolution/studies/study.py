@@ -100,6 +100,7 @@ class Study:
             self.folder / RUNS / label,
             self.venue,
             progress=lambda _, total, done: self.progress(label, total, done),
+            report=False,
         )
 
     def publish(self, findings: Findings) -> None:

@@ -88,8 +88,8 @@ def reproduce(study: Study, generations: int = 400, games: int = 40) -> Findings
     with study.venue.pool(RULES, roster, study.folder, history=True) as pool:
         field, encodings, optimisers = (
             [
-                _contest(pool.play, *lineup, games, study.test_seed(kind, repeat))
-                for repeat, lineup in enumerate(lineups)
+                _contest(pool.play, genomes, others, games, study.test_seed(kind, repeat))
+                for repeat, (genomes, others) in enumerate(lineups)
             ]
             for kind, lineups in enumerate(zip(*contests, strict=True))
         )
