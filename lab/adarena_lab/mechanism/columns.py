@@ -7,7 +7,7 @@ from adarena_server.spreadsheets import heading
 
 # Where a file has several names of one role, the earliest here is taken.
 _NAMES = {
-    "day": "date, day, report date, gregorian date, time period, period, datum, tag",
+    "day": "date, day, date day, report date, gregorian date, time period, period, datum, tag",
     "keyword": "keyword, search keyword, keyword text, keywords, query, keyword id, search term",
     "advertiser": "advertiser, advertiser id, advertiser name, bidder, agent, account, "
     "account name, account id, customer, customer id, company, campaign, campaign name",
@@ -43,6 +43,8 @@ def find_columns(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, i
     if unknown := chosen.keys() - HEADINGS.keys():
         raise UserError(f"--column has no role {unknown.pop()!r}; use {', '.join(HEADINGS)}")
     headings, found = [heading(name) for name in names], {}
+    if {"game", "seat"} <= set(headings):
+        raise UserError("this table was exported from a tournament; give its folder instead")
     listing = ", ".join(repr(name[:30]) for name in names[:30])
     taken = set(map(heading, chosen.values()))
     for role, usual in HEADINGS.items():

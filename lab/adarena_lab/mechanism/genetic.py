@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
+import numpy as np
+
 from adarena_lab.mechanism.family import MAX_EXPONENT, OPERATORS, Family, Mechanism, Node, power
 
 INDIVIDUALS = 10
@@ -76,6 +78,9 @@ class Breeder:
         return self._mechanism(_graft(parent.weight, place, node), parent.surcharge)
 
     def _mechanism(self, weight: Node, surcharge: float) -> Mechanism:
+        weight = _simplified(weight)
+        if not weight.operands:
+            weight = power(weight.symbol == "rate")
         return Mechanism(weight, _rounded(max(surcharge, 0)) if self.family.reserve else 0.0)
 
     def _blend(self, one: float, other: float) -> float:
@@ -100,6 +105,17 @@ class Breeder:
 
 def _rounded(number: float) -> float:
     return float(f"{number:.2g}")
+
+
+def _simplified(tree: Node) -> Node:
+    """With powers of powers, and branches that hold only numbers, worked out."""
+    operands = tuple(map(_simplified, tree.operands))
+    tree = tree._replace(operands=operands)
+    if operands and all(operand.symbol == "number" for operand in operands):
+        return Node("number", _rounded(float(tree.at(np.ones(1))[0].clip(1e-6, 1e6))))
+    if tree.symbol == "^" and operands[0].symbol == "^":
+        return power(tree.number * operands[0].number, operands[0].operands[0])
+    return tree
 
 
 def _nodes(tree: Node, place: Place = ()) -> Iterator[tuple[Place, Node]]:

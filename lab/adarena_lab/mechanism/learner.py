@@ -82,6 +82,8 @@ def shortfall(log: Log) -> str | None:
         return "no two advertisers bid on one keyword on one day, so there is nothing to rank"
     if not log.cost.any():
         return "nobody paid for a click"
+    if not log.rule and log.cost[log.prices > 0.999 * log.bids].sum() > 0.8 * log.cost.sum():
+        return "nearly every click costs the whole bid or more, so this is no second-price auction"
     return None
 
 

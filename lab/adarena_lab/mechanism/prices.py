@@ -51,6 +51,11 @@ def weights_from_prices(log: Log) -> Weights:
     return Weights(logarithm, connected_components(links, directed=False)[1])
 
 
+class Fit(NamedTuple):
+    slopes: Floats
+    error: float  # The weighted sum of squares.
+
+
 class Regression:
     """Sets weights against click-through rates, like with like: in one group and one slot."""
 
@@ -62,14 +67,17 @@ class Regression:
         self._log, self._weights, self._group = log, weights, weights.group[self._bidder]
 
     def exponent(self) -> float:
-        """The slope of weight against rate: to a hundredth if the rates are stated, or else to a
-        tenth. A log that cannot tell gives 1.
+        """The slope of weight against rate: to a hundredth if the rates are stated, or else to
+        a tenth. It is the usual 1 unless the log speaks against that.
         """
         rates = self._log.rates[self._bidder]
-        stated = bool(rates.all())
-        columns = np.log(rates)[:, None] if stated else np.c_[self._observed, self._slots[:, 1:]]
+        stated, lower = bool(rates.all()), self._slots[:, 1:]
+        columns = np.log(rates)[:, None] if stated else np.c_[self._observed, lower]
         above_one = self._weights.logarithm[self._bidder] - columns[:, 0]
-        slope = 1 + float(self._regress(above_one, columns)[0])
+        # Chance alone leaves a weighted squared error of about 1 in each observed rate.
+        if not stated and self._regress(above_one, lower).error < 2 * len(above_one):
+            return 1.0
+        slope = 1 + float(self._regress(above_one, columns).slopes[0])
         return round(min(max(slope, 0.0), MAX_EXPONENT), 2 if stated else 1)
 
     def rates(self, exponent: float) -> Floats:
@@ -78,7 +86,7 @@ class Regression:
             return np.zeros(len(self._log.rates))
         relative, group = self._weights.logarithm / exponent, self._weights.group
         rest, lower = self._observed - relative[self._bidder], self._slots[:, 1:]
-        level = self._means(rest - lower @ self._regress(rest, lower))
+        level = self._means(rest - lower @ self._regress(rest, lower).slopes)
         rates = np.exp(np.clip(relative + level[group], np.log(LEAST_RATE), 0))
         return np.where(self._by_group(self._clicks)[group] >= ENOUGH_CLICKS, rates, 0.0)
 
@@ -89,12 +97,13 @@ class Regression:
     def _by_group(self, figures: Floats) -> Floats:
         return tally(self._group, figures, len(self._log.rates))
 
-    def _regress(self, target: Floats, columns: Floats) -> Floats:
+    def _regress(self, target: Floats, columns: Floats) -> Fit:
         """Least squares weighted by clicks, with a constant of its own for each group."""
         centred = np.array([one - self._means(one)[self._group] for one in (target, *columns.T)])
         gram = (centred * self._clicks) @ centred.T
         ridge = 0.1 * np.eye(len(gram) - 1)
-        return np.asarray(np.linalg.solve(gram[1:, 1:] + ridge, gram[1:, 0]))
+        slopes = np.asarray(np.linalg.solve(gram[1:, 1:] + ridge, gram[1:, 0]))
+        return Fit(slopes, float(gram[0, 0] - slopes @ gram[1:, 0]))
 
 
 class Unseen(NamedTuple):

@@ -57,6 +57,13 @@ def test_rule_rates_and_slots_are_read_from_bids_clicks_and_cost_alone(exponent)
     assert reading.price_error() < 0.02
 
 
+def test_exponent_is_the_usual_one_where_ads_cannot_be_told_from_their_slots():
+    rng = np.random.default_rng(3)
+    market = Market.draw(9, rng, keywords=1)
+    market.bidders["kind"] = STABLE
+    assert Reading.of(bare(market.run(30, rng)[0])).exponent == 1
+
+
 def test_present_reserve_is_read_from_the_last_price():
     log, market = logged(Mechanism(power(1), surcharge=0.5), count=16)
     assert Reading.of(log).present.reserves == pytest.approx(market.publisher.present.reserves)
@@ -136,11 +143,18 @@ def test_rule_is_kept_when_the_prices_are_not_those_of_this_auction():
     assert "does not describe this auction" in advice.doubts[0]
 
 
+def test_rule_is_kept_when_the_bidders_stop_behaving_as_modelled():
+    log, _ = logged(kind=LINEAR, intercept=1, noise=0.3)
+    log.bids[47:] = log.bids[47]
+    assert "worse than assuming no change" in " ".join(advise(log, QUICK).doubts)
+
+
 def test_log_that_is_too_thin_says_what_it_lacks():
     assert "at least 14 days, and has 5" in shortfall(logged(days=5)[0])
     assert "no two advertisers" in shortfall(logged(count=4)[0])
     log, _ = logged()
     assert "1,000 clicks" in shortfall(replace(log, clicks=log.clicks * 0))
+    assert "no second-price" in shortfall(replace(log, cost=log.bids * log.clicks))
     assert shortfall(log) is None
 
 

@@ -78,7 +78,8 @@ def test_export_with_a_title_totals_and_only_an_average_price(read):
         rate, price = (
             (f"{clicks / shown:.2%}", f"${cost / clicks:.2f}") if shown else (" --", " --")
         )
-        return "Enabled", keyword, name, f"{day:%a, %b %d, %Y}", f"${bid:.2f}", f"{shown:,}", f"{clicks:,}", rate, price, "12%"  # fmt: skip
+        figures = f"${bid:.2f}", f"{shown:,}", f"{clicks:,}", rate, price, "12%"
+        return "Enabled", keyword, name, f"{day:%a, %b %d, %Y}", *figures
 
     names = "Keyword status,Keyword,Account,Day,Max. CPC,Impr.,Clicks,CTR,Avg. CPC,Impr. (Top) %"
     total = ["Total: Account", "--", "--", "--", "--", "373,500", "17,220", "4.61%", "$1.22", "9%"]
@@ -103,6 +104,12 @@ def test_export_with_semicolons_decimal_commas_and_daily_totals(read):
         if index % 4 == 3:
             rows += [[f"{day:%d.%m.%Y}", "Gesamt", "", "", "24.900", "1.148", "1.397,00"], []]
     assert_is_the_log(read(saved([*rows, ["©2025 Ads Inc. All rights reserved."]], ";")))
+
+
+def test_row_of_units_and_names_typed_a_little_differently(read):
+    header, rows = clean().split("\n", 1)
+    rows = rows.replace("Ash", "Ａｓｈ.", 1).replace("hats, red", "Hats,\u00a0 red", 1)
+    assert_is_the_log(read(f"{header}\n,,,USD,,,USD\n{rows}"))
 
 
 def test_exports_pasted_one_below_the_other(read):
@@ -200,6 +207,8 @@ def test_bad_row_is_named_as_a_spreadsheet_numbers_it(read, row, message):
         ("", "no header row"),
         (HEADER, "no rows below its header"),
         (f"{HEADER},Bid\n", "two columns are named 'bid'"),
+        (f"game,seat,{HEADER}", "give its folder"),
+        (f"{HEADER},slot\n1,k,a,1,9,1,1,0", "row 2, column 'slot': '0' is not a position"),
         (HEADER.encode("utf-16"), "not UTF-8"),
         (b"PAR1 and no more", "damaged"),
     ],
