@@ -156,7 +156,7 @@ class Champion(Agent):
         spend = rates * clicks[_EACH, orders.ad] * prices[_EACH, orders.rung] + 1e-9
         within = np.minimum(orders.limit / spend, 1)
         within *= min(orders.total_limit / (within @ spend), 1)
-        expected = within @ (rates * leads[_EACH, orders.ad])
+        expected = float(within @ (rates * leads[_EACH, orders.ad]))
         plan[day] = plan.capacity.sales(plan.sold_before(day), expected)
 
     def _discount(self, day: int) -> float:

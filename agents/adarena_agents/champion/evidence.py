@@ -25,7 +25,7 @@ class Orders(NamedTuple):
     @classmethod
     def none(cls) -> "Orders":
         zeros = np.zeros(len(QUERIES), np.int64)
-        return cls(zeros, zeros, zeros + 1.0, zeros + np.inf, np.inf)
+        return cls(zeros, zeros, np.ones(len(QUERIES)), np.full(len(QUERIES), np.inf), np.inf)
 
 
 class Evidence(NamedTuple):
@@ -60,8 +60,8 @@ def read(game: GameInfo, report: Report, orders: Orders) -> Evidence:
     return Evidence(
         bid=RUNGS[orders.rung],
         price=price / game.sale_profit,
-        impressions=report.impressions * 1.0,
-        promoted=report.promoted_impressions * 1.0,
+        impressions=report.impressions.astype(np.float64),
+        promoted=report.promoted_impressions.astype(np.float64),
         clicks=clicks / orders.appeal,
         position=(np.fmin(report.position, off_page) - 1) / game.slots,
         stopped=(cost + bid >= orders.limit) * 1.0,

@@ -8,7 +8,7 @@ from adarena_agents.champion.evidence import RUNGS, Evidence
 from adarena_agents.champion.network import Network, Singles
 from adarena_agents.champion.users import CROWD, DATES, YESTERDAY, calendar
 
-_LAGS = 3
+_LAGS = 5
 _SIGNS = 20
 _OUTCOMES = 7
 # A query's context: its signs, three days' searches, six constants and the date.
@@ -118,4 +118,4 @@ class PriceModel:
 
 
 def logistic(logits: Singles) -> Singles:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))

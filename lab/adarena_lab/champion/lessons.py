@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from adarena import GENERIC, QUERIES, Bids, Report
+from adarena import QUERIES, Bids, Report
 from adarena.loading import Bidder
 from adarena.player import Player
 from adarena.report import CLICKS, COST
@@ -87,14 +87,13 @@ def _on_users(game: Game, apprentice: Apprentice) -> Lessons:
 
 
 def _on_prices(game: Game, apprentice: Apprentice, sent: list[list[Any]]) -> Lessons:
-    """Replay the game once for each trial, with the rivals' bundles as they were."""
+    """Replay the game once for each trial, with generic ads, no limits, and the same rival bids."""
     seat, parts = apprentice.game.seat, []
-    generic = [GENERIC] * len(QUERIES)
     for trial in range(TRIALS):
         bids = RUNGS[np.array(apprentice.trials)[:, trial]] * game.rules.sale_profit
         replay = Game(game.rules, game.seed, market=game.market)
         for day, bundles in enumerate(sent):
-            mine = Bundle(bid=bids[day].tolist(), ad=generic) if day < len(bids) else None
+            mine = Bundle(bid=bids[day].tolist()) if day < len(bids) else None
             replay.step([*bundles[:seat], mine, *bundles[seat + 1 :]])
         history = replay.history
         clicks, cost = history.counts[1:, seat, CLICKS], history.amounts[1:, seat, COST]
