@@ -45,7 +45,7 @@ class Command:
         self.folder = folder
 
     def line(self, *arguments):
-        return [sys.executable, "-m", "adarena_cli", *map(str, arguments)]
+        return [sys.executable, "-P", "-m", "adarena_cli", *map(str, arguments)]
 
     def __call__(self, *arguments, check=True):
         done = subprocess.run(

@@ -70,6 +70,8 @@ def tournament(
     setup = Setup(rule_set, roster, deadline, in_process, logs=out.resolve() / "logs")
     with Store(out, write=True) as store:
         event = Tournament(store, setup, games, seed)
+        if event.finished:
+            stderr.print(f"{len(event.finished)} of {event.games} games are already in {out}.")
         try:
             with progress("Games", event.games, len(event.finished)) as advance:
                 for _ in event.play(workers, cluster):

@@ -14,7 +14,7 @@ from adarena_protocol.errors import UserError
 
 def main() -> None:
     faulthandler.enable()  # A crash, or the SIGABRT that ends a hang, prints where it was.
-    logging.basicConfig(level=logging.ERROR)  # The server logs missed days itself.
+    logging.getLogger("adarena").setLevel(logging.ERROR)  # The server logs missed days itself.
     try:
         bidder = load_agent(sys.argv[1])
     except UserError as error:

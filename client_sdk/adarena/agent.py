@@ -1,8 +1,9 @@
 """The class that a bidder extends."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from adarena_protocol.messages import GameInfo
 class Agent(ABC):
     """A bidder. Each game gets a new instance, and `self.game` is set before `__init__` runs.
 
-    A public class attribute is a setting: `my.py@fraction=0.3` replaces `fraction`.
+    A public class attribute, or a parameter of `__init__`, is a setting: `my.py@fraction=0.3`
+    replaces `fraction`.
     """
 
     game: GameInfo
@@ -38,15 +40,11 @@ class Agent(ABC):
 
         Raises ValueError. Extend it to parse a setting that is more than a plain value.
         """
-        known = [
-            name
-            for name in dir(cls)
-            if not (name.startswith("_") or hasattr(Agent, name) or callable(getattr(cls, name)))
-        ]
+        known = _settings(cls)
         for name, value in params.items():
             if name not in known:
                 raise ValueError(f"no setting {name!r}; it has {', '.join(known) or 'none'}")
-            default = getattr(cls, name)
+            default = known[name]
             if isinstance(default, bool) and not isinstance(value, bool):
                 raise ValueError(f"{name} must be true or false, not {value!r}")
             if isinstance(default, int | float) and not isinstance(value, int | float):
@@ -57,8 +55,24 @@ class Agent(ABC):
     def create(cls, game: GameInfo, params: Mapping[str, Any] | None = None) -> Self:
         """An instance for one game, with these settings."""
         agent = cls.__new__(cls)
-        agent.game = game
-        if params:
-            vars(agent).update(cls.prepare(params))
-        cls.__init__(agent)
+        vars(agent)["game"] = game  # Even a frozen dataclass takes it this way.
+        settings = cls.prepare(params) if params else {}
+        vars(agent).update(settings)
+        cls.__init__(agent, **{name: settings[name] for name in _keywords(cls) if name in settings})
         return agent
+
+
+@cache
+def _keywords(cls: type[Agent]) -> dict[str, Any]:
+    """The named parameters of `__init__`, with their defaults."""
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+@cache
+def _settings(cls: type[Agent]) -> dict[str, Any]:
+    names = [name for name in dir(cls) if not (name.startswith("_") or hasattr(Agent, name))]
+    attributes = {name: getattr(cls, name) for name in names if not callable(getattr(cls, name))}
+    return attributes | _keywords(cls)

@@ -113,16 +113,45 @@ def _read_genome(path: Path) -> Any:
         raise UserError(f"{path} is not a JSON genome: {error}") from error
 
 
+def sources(path: Path) -> dict[Path, bytes]:
+    """An agent's file, and the neighbouring modules and packages that it imports."""
+    found: dict[Path, bytes] = {}
+    queue = [path]
+    for file in queue:
+        if file not in found and file.is_file():
+            found[file] = file.read_bytes()
+            imports = re.findall(rb"^\s*(?:from +(\w+)|import +([\w., ]+))", found[file], re.M)
+            for name in re.findall(rb"\w+", b" ".join(map(b"".join, imports))):
+                neighbour = path.parent / name.decode()
+                queue += [neighbour.with_suffix(".py"), *sorted(neighbour.glob("*.py"))]
+    return found
+
+
+def fingerprint(path: Path) -> str:
+    """Changes whenever the agent's code does."""
+    return hashlib.sha256(b"".join(sources(path).values())).hexdigest()[:12]
+
+
+_neighbours: set[str] = (
+    set()
+)  # The top-level names that agents' files have imported from beside them.
+
+
 def _import_file(path: Path) -> ModuleType:
-    # Named after its path and contents: two files called agent.py stay apart, and edits are seen.
-    source = path.read_bytes()
-    name = f"adarena_file_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    # Named after its place and contents: two files called agent.py stay apart, and edits are seen.
+    name = f"adarena_file_{hashlib.sha256(bytes(path)).hexdigest()[:8]}_{fingerprint(path)}"
     if name not in sys.modules:
+        # So do two neighbours called model.py.
+        for loaded in [loaded for loaded in sys.modules if loaded.split(".")[0] in _neighbours]:
+            del sys.modules[loaded]
+        own = {file.relative_to(path.parent).parts[0].removesuffix(".py") for file in sources(path)}
+        _neighbours.clear()
+        _neighbours.update(own - {path.stem} - sys.modules.keys())
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
-        sys.path.insert(0, str(path.parent))  # It may import its neighbours.
+        sys.path.insert(0, str(path.parent))
         try:
-            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
         except BaseException:
             del sys.modules[name]
             raise

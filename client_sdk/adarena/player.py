@@ -40,7 +40,7 @@ class Player:
         self._create = functools.partial(
             bidder.cls.create, info, {**bidder.params, **(params or {})}
         )
-        self._name = bidder.cls.__name__
+        self._cls, self._name = bidder.cls, bidder.cls.__name__
         self._game = game
         self._caught = (Exception, SystemExit, asyncio.CancelledError) if catch else ()
         self.agent: Agent | None = None
@@ -71,11 +71,12 @@ class Player:
 
     def _awaited(self, result: object) -> Bids:
         if isawaitable(result):
-            future = asyncio.run_coroutine_threadsafe(_outcome(result), _agents_loop())
+            future = asyncio.run_coroutine_threadsafe(_outcome(result), _loop_of(self._cls))
             try:
                 result, error = future.result()
             finally:
-                future.cancel()
+                if future.cancel():  # Interrupted, and perhaps blocking its loop for good.
+                    del _loops[self._cls]
             if error:
                 raise error
         if not isinstance(result, Bids):
@@ -98,9 +99,12 @@ async def _outcome(result: Awaitable[object]) -> tuple[object, SystemExit | None
         return None, error
 
 
-@functools.cache
-def _agents_loop() -> asyncio.AbstractEventLoop:
-    """Where every `async def bid` runs, so that one which blocks holds up no connection."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="async bids", daemon=True).start()
-    return loop
+_loops: dict[type[Agent], asyncio.AbstractEventLoop] = {}
+
+
+def _loop_of(cls: type[Agent]) -> asyncio.AbstractEventLoop:
+    """Where its `async def bid` runs, so that one which blocks holds up nobody else."""
+    if cls not in _loops:
+        loop = _loops[cls] = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, name="async bids", daemon=True).start()
+    return _loops[cls]

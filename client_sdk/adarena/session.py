@@ -5,6 +5,7 @@ import contextlib
 import logging
 import secrets
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from adarena_protocol.messages import (
     AgentMessage,
     Answer,
     DailyReport,
+    Done,
     Failure,
     GameEnd,
     GameStart,
@@ -72,7 +74,7 @@ class Session:
         self._games: dict[int, _Game] = {}
         self._ended: deque[int] = deque(maxlen=1024)
         self._jobs: SimpleQueue[list[Job] | None] = SimpleQueue()
-        self._answers: deque[Answer] = deque()
+        self._answers: deque[AgentMessage] = deque()
         self._busy = 0  # Lists of jobs that the thread has yet to finish.
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
@@ -159,9 +161,14 @@ class Session:
     def _work(self) -> None:
         while (jobs := self._jobs.get()) is not None:
             for game, message in jobs:
+                start = time.monotonic()
                 self._play(game, message)
                 if self._closed:
                     return
+                if time.monotonic() - start > LINGER:
+                    # The next call may hold the GIL throughout, so let this answer leave first.
+                    self._loop.call_soon_threadsafe(self._flush)
+                    time.sleep(LINGER / 4)
             self._loop.call_soon_threadsafe(self._finished)
 
     def _play(self, game: _Game, message: DailyReport | GameEnd) -> None:
@@ -176,3 +183,4 @@ class Session:
             if fault := game.player.finish(Report.from_message(message.report)):
                 log.error("%s", fault)
             log.info("Game over, with a score of %.2f", message.report.balance)
+            self._answers.append(Done(game=message.game))

@@ -91,6 +91,13 @@ class Failure(Message):
     reason: str = Field(max_length=MAX_TEXT)
 
 
+class Done(Message):
+    """The agent has finished with a game's end, and is free for its next report."""
+
+    type: Literal["done"] = "done"
+    game: GameId
+
+
 class Bye(Message):
     """The agent's connection has ended. This is its MQTT will."""
 
@@ -157,6 +164,6 @@ class Notice(Message):
     day: Day | None = None
 
 
-AgentMessage = Hello | Bundle | Failure | Bye
+AgentMessage = Hello | Bundle | Failure | Done | Bye
 ServerMessage = Welcome | Goodbye | GameStart | DailyReport | GameEnd | Notice
 Answer = Bundle | Failure

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-from adarena.loading import load_agent
 from adarena_protocol.errors import UserError
 from adarena_server.fixtures import Fixture, GameRecord
 from adarena_server.link import Link
@@ -36,7 +35,11 @@ class Arena:
     async def __aenter__(self) -> Self:
         setup = self._setup
         spawned = setup.spawned
-        self._bidders = {e.name: load_agent(e.spec) for e in setup.roster if e not in spawned}
+        self._bidders = {
+            entry.name: self._watchdog.load(entry.spec, self._logs[entry.name])
+            for entry in setup.roster
+            if entry not in spawned
+        }
         for entry in spawned:
             self._links[entry.name] = Link(entry.name, setup.deadline, self._logs[entry.name].note)
         async with contextlib.AsyncExitStack() as stack:
@@ -99,9 +102,6 @@ class Arena:
         stack.push_async_callback(self._say_goodbye)
 
     async def _say_goodbye(self) -> None:
-        """Give each process a moment to see its last game's end, and to leave by itself."""
-        for link in self._links.values():
-            link.goodbye("There are no more games.")
         await asyncio.gather(*(process.leave() for process in self._processes))
 
     async def play(self, fixtures: Sequence[Fixture]) -> list[GameRecord]:

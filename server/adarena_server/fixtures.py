@@ -41,7 +41,7 @@ class Miss(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """A run of days that were missed for one reason."""
+    """A run of days that were missed for one reason; of no days, if it came after the last."""
 
     day: int
     days: int

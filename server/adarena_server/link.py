@@ -20,6 +20,7 @@ from adarena_protocol.messages import (
     Bundle,
     Bye,
     DailyReport,
+    Done,
     Failure,
     GameEnd,
     GameInfo,
@@ -113,6 +114,7 @@ class Link:
         self._session: str | None = None
         self._replaced: deque[str] = deque(maxlen=64)
         self._has_finished = False  # This session has seen a game to its end.
+        self.ending: deque[int] = deque(maxlen=MAX_GAMES)  # Games that it has yet to be done with.
         self._absent: Miss | None = Miss("absent", "it was not connected")
         self._pending: dict[int, LinkSeat] = {}  # Unanswered, oldest first.
         self._since = 0.0  # When the agent became free for the oldest of them.
@@ -155,6 +157,7 @@ class Link:
         if self.online and seat.sent:
             self.send(GameEnd(game=seat.game, report=report))
             self._has_finished = True
+            self.ending.append(seat.game)
         self._deliver_pending()
         self._changed()
 
@@ -167,6 +170,10 @@ class Link:
                 self._answered(message.game, message.day, message)
             case Failure():
                 self._answered(message.game, message.day, Miss("error", message.reason))
+            case Done() if message.game in self.ending:
+                self.ending.remove(message.game)
+                self._progress()
+                self._changed()
             case Hello():
                 self._greet(message, via or self.send)
             case Bye() if self.online and message.session in ("", self._session):
@@ -343,10 +350,12 @@ class Link:
         """
         self.online, self._death = False, Miss("died", reason)
         suspects = [seat for seat in self._at_work() if seat.sent]
-        if self._has_finished and not self._strikes:  # It may simply quit after each game.
-            suspects = [seat for seat in suspects if seat.heard >= 0]
         if self._one_at_a_time or self._overdue:
             suspects = suspects[:1]
+        if self._has_finished and not self._strikes and all(s.heard < 0 for s in suspects):
+            suspects = []  # It may simply quit after each game.
+        self._session = None
+        self.ending.clear()
         self._one_at_a_time, self._overdue, self._suspects = True, {}, []
         if len(suspects) == 1:
             self._forfeit(suspects[0], self._death)
@@ -355,7 +364,7 @@ class Link:
         self._changed()
 
     def _forfeit(self, seat: LinkSeat, miss: Miss) -> None:
-        seat.forfeit = miss
+        seat.forfeit, seat.sent = miss, 0
         self.seats.pop(seat.game, None)
         if seat.game in self._pending:
             self._settle(seat, miss)

@@ -29,8 +29,12 @@ FIRST_BATCH: Final = 4
 MAX_BATCH: Final = 48  # Games in flight share MQTT frames, which is what makes the network cheap.
 CORES_PER_BROKER: Final = 4  # The agents' processes need cores too.
 DEATHS: Final = 5  # Workers that may die in a row before the pool gives up.
-# loky would replace a worker that grows by 300 MB, as one does when it compiles the engine.
-WORKER_ENV: Final = {"OPENBLAS_NUM_THREADS": "1", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+START_ENV: Final = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # Or a worker is replaced once it compiles the engine.
+    "PYTHONSAFEPATH": "1",  # Or a user's random.py stands in for the standard one.
+    "PYTHONWARNINGS": "ignore:resource_tracker",  # It tidies up after Ctrl-C, and need not say so.
+}
 
 Batch = Future[tuple[list[GameRecord], float]]
 
@@ -43,10 +47,10 @@ class _Local:
 
     def submit(self, *call: Any) -> Batch:
         if not self._executor:
-            self._executor = loky.ProcessPoolExecutor(
-                1, initializer=worker.detach, initargs=(os.getpid(),), env=WORKER_ENV
-            )
-            with _deaf_to_ctrl_c():
+            with _starting_python() as environment:
+                self._executor = loky.ProcessPoolExecutor(
+                    1, initializer=worker.detach, initargs=(os.getpid(), environment)
+                )
                 self._group: Future[int] = self._executor.submit(os.getpid)
             self._group.add_done_callback(_adopt)
         try:
@@ -162,15 +166,21 @@ def _adopt(group: Future[int]) -> None:
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """A process that starts in this block inherits that, and so prints no traceback as it loads."""
+def _starting_python() -> Iterator[dict[str, str]]:
+    """What loky's processes inherit as they start. Yields the environment to go back to.
+
+    They ignore Ctrl-C, which would otherwise print their tracebacks while they load.
+    """
+    environment = dict(os.environ)
+    os.environ.update(START_ENV)
     main = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGINT, signal.SIG_IGN) if main else None
     try:
-        yield
+        yield environment
     finally:
         if main:
             signal.signal(signal.SIGINT, previous)
+        worker.set_environment(environment)
 
 
 def _connect(address: str) -> Any:

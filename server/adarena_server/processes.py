@@ -13,9 +13,8 @@ from adarena_server.clock import Starvation
 from adarena_server.fixtures import Miss
 from adarena_server.link import Link
 from adarena_server.logs import AgentLog
-from adarena_server.seats import PATIENCE
+from adarena_server.seats import PATIENCE, START_UP
 
-START_UP: Final = 30.0  # Seconds to say hello, or PATIENCE deadlines if that is longer.
 LEAVING: Final = 1.0
 STARTS: Final = 3  # Failed starts in a row, after which an agent is given up.
 
@@ -120,8 +119,15 @@ class AgentProcess:
         self.settled.set()
 
     async def leave(self) -> None:
-        """Wait a little for a process that has been told goodbye."""
-        if self._child and self._link.online:
+        """Let the process see its last games' ends, and then a moment to exit by itself."""
+        link = self._link
+        with contextlib.suppress(TimeoutError):
+            while self._sdk and link.online and link.ending:
+                self._changed.clear()
+                async with asyncio.timeout(link.deadline):
+                    await self._changed.wait()
+        link.goodbye("There are no more games.")
+        if self._child and link.online:
             await asyncio.wait([self._child.exited], timeout=LEAVING)
 
     async def _live(self) -> tuple[bool, int | None, str]:

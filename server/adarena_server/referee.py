@@ -28,6 +28,10 @@ class Referee:
     def start(self, seat: Seat, index: int) -> None:
         seat.start(self.game.info(index), self.fixture.params[index] if self.fixture.params else {})
 
+    def end(self, seat: Seat, index: int) -> None:
+        if reason := seat.end(self.reports[index] if self.game.over else None):
+            self._faults[index].append(Fault(self.game.day, 0, "error", reason))
+
     def step(self, answers: Sequence[Bundle | Miss]) -> None:
         """End the day. A seat without a bundle keeps its standing orders."""
         bundles: list[Bundle | None] = []
@@ -109,8 +113,8 @@ async def play(
                 await complete
             referee.step(answers)
     finally:
-        for seat, report in zip(seats, referee.reports, strict=True):
-            seat.end(report if referee.game.over else None)
+        for index, seat in enumerate(seats):
+            referee.end(seat, index)
     return referee.record(seats, history=history)
 
 

@@ -1,6 +1,5 @@
 """The agents of a command line, each under a name of its own."""
 
-import hashlib
 import re
 import shlex
 import shutil
@@ -9,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, Literal
 
-from adarena.loading import Spec, built_ins, load_agent
+from adarena.loading import Spec, built_ins, fingerprint, load_agent
 from adarena_protocol.errors import UserError
 from adarena_protocol.topics import MAX_NAME, check_name
 from adarena_server.game.rules import Rules
 
 DEFAULT_FIELD: Final = ("value", "margin", "pacer", "position") * 2
+SCRIPTS: Final = (".py", ".js", ".mjs", ".ts", ".sh", ".rb", ".jl", ".R", ".jar")
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,16 @@ class Entry:
 
     @property
     def identity(self) -> str:
-        """Changes with the agent's own file, but not with the folder that it is run from."""
-        if self.kind == "python" and (path := (spec := Spec.parse(self.spec)).path):
-            digest = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-            return f"{path.name}#{digest}{self.spec.removeprefix(spec.source)}"
-        return self.spec
+        """Changes with the agent's own code."""
+        if self.kind == "python":
+            spec = Spec.parse(self.spec)
+            files = [spec.path or Path(f"{spec.source.replace('.', '/')}.py")]
+            files = files if spec.path or spec.class_name else []
+        else:
+            program, *arguments = map(Path, self.command)
+            files = [program] * (not program.is_absolute())
+            files += [path for path in arguments if path.suffix in SCRIPTS]
+        return "#".join([self.spec, *(fingerprint(file) for file in files if file.is_file())])
 
     def check(self) -> None:
         """Refuse what is plainly missing. Users' own code runs only in the process that plays."""

@@ -11,6 +11,7 @@ from adarena_protocol.messages import Bundle
 from adarena_server.fixtures import Miss
 
 PATIENCE: Final = 3  # Deadlines of silence in a row, after which an agent is not waited for.
+START_UP: Final = 30.0  # Seconds that an agent has, at least, to load and say hello.
 
 Reply = Callable[[Bundle | Miss], None]
 
@@ -25,8 +26,8 @@ class Seat(Protocol):
     def ask(self, report: Report, reply: Reply) -> None:
         """Call `reply` exactly once, now or later, with a valid bundle or the reason for none."""
 
-    def end(self, report: Report | None) -> None:
-        """The game is over, or with None, called off."""
+    def end(self, report: Report | None) -> str | None:
+        """The game is over, or with None, called off. Returns any fault that the end caused."""
 
 
 class LocalSeat:
@@ -49,6 +50,5 @@ class LocalSeat:
     def ask(self, report: Report, reply: Reply) -> None:
         reply(self.answer(report))
 
-    def end(self, report: Report | None) -> None:
-        if report and (fault := self.player.finish(report)):
-            print(fault)
+    def end(self, report: Report | None) -> str | None:
+        return self.player.finish(report) if report else None

@@ -13,11 +13,12 @@ from types import FrameType
 from typing import Final
 
 from adarena import Report
-from adarena.loading import Bidder
+from adarena.loading import Bidder, load_agent
+from adarena_protocol.errors import UserError
 from adarena_server.clock import SHORTEST_TICK, Starvation
 from adarena_server.fixtures import Miss
 from adarena_server.logs import AgentLog
-from adarena_server.seats import PATIENCE, LocalSeat, Reply
+from adarena_server.seats import PATIENCE, START_UP, LocalSeat, Reply
 
 LAST_RESORT: Final = 10.0  # Seconds past a deadline after which the whole process exits.
 
@@ -61,6 +62,17 @@ class Watchdog(io.TextIOBase):
             signal.signal(signal.SIGALRM, previous)
             faulthandler.cancel_dump_traceback_later()
 
+    def load(self, spec: str, log: AgentLog) -> Bidder:
+        """Load an agent, which may print, hang or change folder as it is imported."""
+        with self.watching(), contextlib.chdir("."):
+            try:
+                self.started, self.running = time.perf_counter() + START_UP, log
+                return load_agent(spec)
+            except Overdue:
+                raise UserError(f"{spec} did not load within {START_UP:g} s") from None
+            finally:
+                self.running = None
+
     def _check(self, _: int, frame: FrameType | None) -> None:
         if self.running and self.started == self._watched:
             self.started += min(self._starvation.since_last(), 0.95 * self._tick)
@@ -101,11 +113,12 @@ class WatchedSeat(LocalSeat):
             self._strikes = 0
             reply(answer)
 
-    def end(self, report: Report | None) -> None:
+    def end(self, report: Report | None) -> str | None:
         watchdog = self._watchdog
-        with contextlib.suppress(Overdue):
-            try:
-                watchdog.started, watchdog.running = time.perf_counter(), self._log
-                super().end(report)
-            finally:
-                watchdog.running = None
+        try:
+            watchdog.started, watchdog.running = time.perf_counter(), self._log
+            return super().end(report)
+        except Overdue:
+            return f"finish took over {watchdog.deadline:g} s"
+        finally:
+            watchdog.running = None

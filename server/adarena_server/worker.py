@@ -65,9 +65,16 @@ def close(pool: str) -> None:
         _residents.pop(key).close()
 
 
-def detach(parent: int) -> None:
+def set_environment(environment: dict[str, str]) -> None:
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+
+
+def detach(parent: int, environment: dict[str, str]) -> None:
     """Lead a process group away from the command's terminal and output, and end when it does."""
     os.setsid()
+    set_environment(environment)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     gc.set_threshold(50_000)  # Games in flight hold many objects, and make no cycles.

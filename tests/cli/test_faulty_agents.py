@@ -1,11 +1,12 @@
 """Each faulty agent bids 1.5 until it fails, so standing orders must keep it level with Flat."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
 AGENTS = """
-import ctypes, math, os, sys, time
+import ctypes, logging, math, os, sys, time
 from pathlib import Path
 from adarena import Agent, Bids
 
@@ -30,6 +31,17 @@ class Crashes(Flat):
     def fail(self, report):
         if self.game.capacity == 600:
             ctypes.string_at(0)
+class HoldsTheGil(Flat):
+    def fail(self, report):
+        if report.day == 5:
+            ctypes.PyDLL(None).usleep(600_000)
+class FinishesSlowly(Flat):
+    def finish(self, report):
+        time.sleep(0.4)
+        logging.warning("finished")
+class Waits(Flat):
+    async def bid(self, report): return super().bid(report)
+class BlocksItsLoop(Hangs, Waits): pass
 class CrashesOnce(Flat):
     def fail(self, report):
         if not Path("crashed").exists():
@@ -74,6 +86,31 @@ def test_a_crash_loses_the_one_game_that_caused_it(play, tmp_path):
     assert faulty == {name: (sound[name][0], 0 if name == "Flat" else LOST) for name in names}
     assert "Segmentation fault" in (tmp_path / "out/logs/Crashes.log").read_text()
     assert "status 7" in (tmp_path / "out/logs/CrashesOnce.log").read_text()
+
+
+def test_work_that_fits_the_deadline_alone_fits_it_among_other_games(play, tmp_path):
+    (tmp_path / "random.py").write_text("raise SystemExit('not the standard one')")
+    agents = ["faulty.py:HoldsTheGil", "faulty.py:FinishesSlowly"]
+    result = play("out", agents, "--deadline", 1, "--games", 8)
+    assert [missed for _, missed in result.values()] == [0, 0]
+    assert (tmp_path / "out/logs/FinishesSlowly.log").read_text().count("finished") == 8
+
+
+def test_an_async_agent_that_blocks_holds_up_no_other(play):
+    agents = ["faulty.py:BlocksItsLoop", "faulty.py:Waits"]
+    result = play("out", agents, "--deadline", 0.5, "--in-process")
+    assert (result["BlocksItsLoop"][1], result["Waits"][1]) == (LOST, 0)
+
+
+def test_a_client_without_sessions_loses_only_the_games_that_crash_it(play, tmp_path):
+    source = (Path(__file__).parents[2] / "examples/bare_client.py").read_text()
+    source = source.replace('= {"revenue"', '= {"info": message["info"], "revenue"').replace(
+        "    clicks = struct",
+        '    assert (totals["info"]["capacity"], report["day"]) != (600, 5)\n    clicks = struct',
+    )
+    (tmp_path / "bot.py").write_text(source)
+    agents = [f"exec:{sys.executable} bot.py", "faulty.py:Flat"]
+    assert play("out", agents, "--games", 12, "--in-process")["bot"][1] == 3 * LOST
 
 
 def test_an_agent_that_crashes_the_referee_is_moved_out_of_its_process(play):

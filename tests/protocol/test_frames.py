@@ -80,7 +80,7 @@ def test_a_hello_of_another_version_is_recognised_whatever_its_shape():
 
 @settings(max_examples=300)
 @given(
-    st.sampled_from(["hello", "bundle", "failure", "bye"]) | VALUES,
+    st.sampled_from(["hello", "bundle", "failure", "done", "bye"]) | VALUES,
     st.dictionaries(st.sampled_from(FIELDS), VALUES, max_size=3),
 )
 def test_any_map_gives_a_message_or_a_short_reason(kind, fields):

@@ -54,6 +54,28 @@ def test_an_agent_that_cannot_load_says_why(spec, message):
         load_agent(spec)
 
 
+def test_settings_reach_a_dataclass(tmp_path):
+    (tmp_path / "data.py").write_text(
+        "import dataclasses, adarena\n"
+        "@dataclasses.dataclass(frozen=True)\n"
+        "class Mine(adarena.Agent):\n"
+        "    level: float = 1.0\n"
+        "    def bid(self, report): ...\n"
+    )
+    bidder = load_agent("data.py@level=0.2")
+    assert bidder.cls.create(None, bidder.params).level == 0.2
+
+
+def test_each_agent_gets_its_own_neighbours_as_they_are_now(tmp_path):
+    def level(folder, source):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "agent.py").write_text(f"import os, model\n{TWO}    level = model.x\n")
+        (tmp_path / folder / "model.py").write_text(source)
+        return load_agent(f"{folder}/agent.py:High").cls.level
+
+    assert [level("old", "x = 1"), level("new", "x = 2"), level("old", "x = 30")] == [1, 2, 30]
+
+
 def test_the_sdk_loads_nothing_heavy():
     code = "import sys, adarena.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
