@@ -34,7 +34,7 @@ MAX_ERRORS: Final = 5
 
 @dataclass(frozen=True)
 class Finding:
-    """An `error` cost the agent a day. A `warning` is a likely mistake."""
+    """An `error` is a failure of the agent. A `warning` is a likely mistake."""
 
     level: Literal["error", "warning"]
     code: str

@@ -87,3 +87,16 @@ def test_a_day_that_takes_half_the_deadline_is_slow():
     trials = check(bidding(lambda self, _: time.sleep(0.002) or Bids()), rules=Rules(days=1)).trials
     assert [finding.code for finding in _slowness(trials, deadline=0.003)] == ["slow"]
     assert not list(_slowness(trials, deadline=3600))
+
+
+def test_an_exception_in_finish_is_an_error_though_it_costs_no_day():
+    class Forgetful(Agent):
+        def bid(self, report):
+            return Bids()
+
+        def finish(self, report):
+            raise KeyError("totals")
+
+    result = check(Forgetful, rules=Rules(days=2))
+    assert not result.ok
+    assert result.findings[0].text.endswith("KeyError: 'totals'")
