@@ -191,3 +191,16 @@ JSON = st.recursive(
 def test_other_json_is_never_taken_for_a_genome(junk):
     with pytest.raises(ValueError, match="not a genome"):
         Genome.parse(junk)
+
+
+@pytest.mark.parametrize(
+    ("name", "bid", "limit"), [("roi-1", 27.4829, 500), ("wide-1", 26.865, 14761.5)]
+)
+def test_a_stored_genome_of_version_1_keeps_its_meaning(name, bid, limit):
+    """If this fails, users' files now play differently: give the change a new version."""
+    stored = load_agent(str(STORED / f"{name}.json"))
+    agent = stored.cls.create(GAME, stored.params)
+    days = [report(0), report(1), *(report(d, 9 * d, 40.0 * d, 99.0, 2.5) for d in range(2, 8))]
+    last = [agent.bid(day) for day in days][-1]
+    limits = last.total_limit + sum(last.fields()["limit"] or [])
+    assert (last.bid.sum(), limits) == pytest.approx((bid, limit), rel=1e-5)

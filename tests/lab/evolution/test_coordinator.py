@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adarena.loading import load_agent
+from adarena_agents.evolved import shipped
 from adarena_lab.evolution import trials
 from adarena_lab.evolution.coordinator import CANDIDATE, Coordinator
 from adarena_lab.evolution.journal import GENERATIONS, Journal, Run
@@ -269,3 +270,17 @@ def test_a_mangled_run_opens_or_is_refused(tmp_path_factory, place, junk, which)
         assert len(resumed(folder).fitness) <= 2
     except UserError as error:
         assert str(error)
+
+
+def test_the_command_of_the_shipped_genome_still_starts_as_it_did(tmp_path):
+    """If this fails, the game, a heuristic or the recipe has changed: evolve the genome again."""
+
+    def stop():
+        raise KeyboardInterrupt
+
+    assert shipped().origin == "adarena evolve --seed 1"
+    recipe = Recipe.of(seed=1)
+    with pytest.raises(KeyboardInterrupt):
+        finish(recipe, tmp_path, real(recipe), stop)
+    [first] = Journal(tmp_path).generations()
+    assert np.mean(first.fitness) == pytest.approx(34428.59, abs=0.01)
