@@ -72,18 +72,20 @@ class Journal:
     def claim(self, wanted: Run) -> Iterator[Run]:
         """Start this run, or take it up again, and keep other commands out."""
         with lock_folder(self.folder):
-            run = self.run() or self._start(wanted)
+            run, whole = self.run(), sum(map(len, self._lines()))
+            if run is None:
+                self._check_free()
+            if run is None or not (whole or run.outcome):  # There is nothing to lose yet.
+                self.save(run := wanted)
             self._check_same(run, wanted)
             with (self.folder / GENERATIONS).open("ab") as file:
-                file.truncate(sum(map(len, self._lines())))
+                file.truncate(whole)
             yield run
 
-    def _start(self, run: Run) -> Run:
+    def _check_free(self) -> None:
         for name in (GENERATIONS, LATEST, BEST, REPORT):
             if (self.folder / name).exists():
                 raise UserError(f"a run would overwrite {self.folder / name}; give another --out")
-        self.save(run)
-        return run
 
     def _check_same(self, run: Run, wanted: Run) -> None:
         theirs = dict(run.recipe)
@@ -95,12 +97,16 @@ class Journal:
         if differing:
             raise UserError(
                 f"{self.folder} holds a run that differs in {', '.join(differing)}. "
-                f"Give another --out, or repeat its command to resume it: {run.origin}"
+                f"Give another --out, or resume it as it began. {run.origin}".rstrip()
             )
 
     def append(self, generation: Generation) -> None:
-        with (self.folder / GENERATIONS).open("ab") as file:
-            file.write(generation.model_dump_json().encode() + b"\n")
+        path = self.folder / GENERATIONS
+        try:
+            with path.open("ab") as file:
+                file.write(generation.model_dump_json().encode() + b"\n")
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}; the run can resume") from None
 
     def save(self, run: Run) -> None:
         self.write(RUN, run.model_dump_json(indent=1).encode() + b"\n")

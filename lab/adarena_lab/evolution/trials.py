@@ -73,11 +73,9 @@ def play_fairly(play: Play, fixtures: Sequence[Fixture], learners: Set[str]) -> 
             break
     culprits = dict(found for each in waiting for found in _disturbances(records[each.number]))
     for agent, fault in culprits.items():
-        text = (
-            f"{agent} failed in each of {ATTEMPTS} tries at a game ({fault.kind}: {fault.reason})"
-        )
+        text = f"{agent} failed in all {ATTEMPTS} tries at a game ({fault.kind}: {fault.reason})"
         if agent in learners:
-            raise UserError(f"{text}. Put it right or raise --deadline, and run this again")
+            raise UserError(f"{text}. If it is only slow, resume with a longer --deadline")
         log.warning("%s. The game stands.", text)
     return [records[each.number] for each in numbered]
 
@@ -88,7 +86,7 @@ def _disturbances(record: GameRecord) -> list[tuple[str, Fault]]:
     return [(agent, fault) for agent, fault in faults if fault.kind != "error"]
 
 
-def results(
+def _results(
     play: Play, trials: Sequence[Sequence[Trial]], tables: Sequence[Sequence[Params]]
 ) -> list[list[list[SeatResult]]]:
     """`[table][trial][open seat]`, where each table of candidates plays its own trials."""
@@ -107,7 +105,7 @@ def mean_scores(
     play: Play, trials: Sequence[Sequence[Trial]], tables: Sequence[Sequence[Params]]
 ) -> Floats:
     """`[table, open seat]`. Raises UserError if no candidate ever managed to bid."""
-    played = results(play, trials, tables)
+    played = _results(play, trials, tables)
     seats = [seat for table in played for game in table for seat in game]
     if all(seat.faults and not seat.impressions for seat in seats):
         raise UserError(f"{seats[0].agent} failed in every game: {seats[0].faults[0].reason}")
@@ -143,7 +141,6 @@ def race(play: Play, heats: Sequence[Sequence[Trial]], candidates: Sequence[Para
     running, totals = np.arange(len(candidates)), np.zeros(len(candidates))
     for heat in heats:
         totals[running] += len(heat) * paired_fitness(play, heat, [candidates[i] for i in running])
-        running = running[np.argsort(-totals[running], kind="stable")][
-            : math.ceil(len(running) / 2)
-        ]
+        standing = running[np.argsort(-totals[running], kind="stable")]
+        running = standing[: math.ceil(len(standing) / 2)]
     return int(running[0])

@@ -125,7 +125,7 @@ def test_a_candidate_is_scored_for_its_own_errors():
 
 
 def test_a_candidate_that_always_dies_stops_the_run_but_a_rival_does_not(caplog):
-    with pytest.raises(UserError, match=r"me failed in each of 4 tries.*signal 9"):
+    with pytest.raises(UserError, match=r"me failed in all 4 tries.*signal 9"):
         trials.paired_fitness(Spoiling("me", "died", 99), some_trials(), skills(2))
     fitness = trials.paired_fitness(Spoiling("rival", "died", 99), some_trials(), skills(2))
     assert fitness[1] > fitness[0]
@@ -228,6 +228,14 @@ def test_a_folder_is_never_taken_over(tmp_path):
     finish(recipe, tmp_path / "run", Pretend(), intrude)
     with pytest.raises(UserError, match="differs in seed"):
         finish(recipe.model_copy(update={"seed": 2}), tmp_path / "run", Pretend())
+
+
+def test_a_run_that_failed_before_its_first_generation_makes_way(tmp_path):
+    recipe = Recipe.of(seed=1, generations=1, population=4)
+    with pytest.raises(UserError, match="failed"):
+        finish(recipe, tmp_path, Spoiling(CANDIDATE, "died", 99))
+    finish(recipe.model_copy(update={"seed": 2}), tmp_path, Pretend())
+    assert Journal(tmp_path).run().recipe.seed == 2
 
 
 def resumed(folder):
