@@ -76,7 +76,7 @@ def measure(feature: str, interface: str, count: int = 1, unit: str = "run") -> 
 
 def adarena(*arguments: object) -> str:
     """Run the command as a user does, and return what it prints."""
-    command = [sys.executable, "-m", "adarena_cli", *map(str, arguments)]
+    command = [sys.executable, "-P", "-m", "adarena_cli", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(done.stderr)

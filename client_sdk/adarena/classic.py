@@ -98,7 +98,8 @@ class _Advertiser:
 
     def answer(self, answer: AgentMessage) -> None:
         """Bundles are known only by their order, so each status gets exactly one."""
-        assert isinstance(answer, Bundle | Failure)
+        if not isinstance(answer, Bundle | Failure):
+            return
         if answer.game == self._game and self._answered < answer.day <= self._asked:
             self._answered = answer.day
             self._write(Envelope(self._me, self._publisher, game.write_bundle(answer)))

@@ -43,9 +43,8 @@ class AgentLog:
             when = f"day {day}" if days == 1 else f"days {day} to {day + days - 1}"
             told = reason.splitlines()[-1] if reason and reason == self._last_reason else reason
             self._last_reason = reason
-            self.note(
-                f"Game {record.fixture.number}, {f'{when} missed' if days else 'at its end'}: {told}"
-            )
+            what = f"{when} missed" if days else "at its end"
+            self.note(f"Game {record.fixture.number}, {what}: {told}")
 
     def _append(self, data: bytes) -> None:
         if self._path is None:
