@@ -23,7 +23,7 @@ from adarena_server.hosting.telemetry import Metrics, tell, warn
 from adarena_server.processes import spawn
 
 RELOAD_TIME: Final = 60.0  # Seconds for the broker to take new accounts.
-BEAT: Final = 0.1  # Seconds between pulses, and the longest that an echo may take.
+BEAT: Final = 0.5  # Seconds between pulses.
 DEAD: Final = 5.0  # Seconds without an echo, after which the broker counts as down.
 
 
@@ -40,19 +40,17 @@ class Broker:
 
     Attributes:
         up: The broker has answered lately.
-        prompt: It answers at once. While it does not, no time is charged to anyone.
-        on_change: Called when `prompt` changes.
         on_outage: Called when it is no longer `up`.
     """
 
     def __init__(self, folder: Path, competition: Competition, metrics: Metrics) -> None:
         self.public = public_address(folder, competition)
-        self.up = self.prompt = False
-        self.on_change: Callable[[], None] = lambda: None
+        self.up = False
         self.on_outage: Callable[[], None] = lambda: None
         self._folder, self._competition, self._metrics = folder, competition, metrics
         self._settings = settings = competition.broker
         self._own: dict[str, tuple[str, str]] = {}  # A password and its hash, by login.
+        self._changed = 0.0
         self._private: Mosquitto | None = None
         self._inner_port: int | None = None
         self._place = self.public
@@ -142,36 +140,30 @@ class Broker:
     async def _take_pulse(self) -> None:
         """A broker that is frozen or swamped closes no connection, so only an echo reveals it."""
         loop, echo, topic = asyncio.get_running_loop(), asyncio.Event(), to_server(PULSE)
-
-        def on_state(connected: bool) -> None:
-            if not connected:
-                self._report(up=False, prompt=False)
-
-        connection = Connection(self.login(PULSE), [topic], lambda *_: echo.set(), on_state)
+        connection = Connection(self.login(PULSE), [topic], lambda *_: echo.set(), self._report)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(stay_connected(connection))
             while True:
+                await asyncio.sleep(BEAT)
                 sent = loop.time()
                 echo.clear()
-                while not echo.is_set():
-                    connection.send(topic, Hello())
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(BEAT):
-                            await echo.wait()
-                    if not echo.is_set():
-                        self._report(up=self.up and loop.time() < sent + DEAD, prompt=False)
-                self._metrics.round_trip.observe(loop.time() - sent)
-                self._report(up=connection.up, prompt=connection.up)
-                await asyncio.sleep(BEAT)
+                connection.send(topic, Hello())
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(DEAD):
+                        await echo.wait()
+                if echo.is_set():
+                    self._metrics.round_trip.observe(loop.time() - sent)
+                    self._report(connection.up)
+                elif connection.up and sent > self._changed:
+                    self._report(False)
 
-    def _report(self, *, up: bool, prompt: bool) -> None:
-        if self.up and not up:
+    def _report(self, up: bool) -> None:
+        if up == self.up:
+            return
+        self.up, self._changed = up, asyncio.get_running_loop().time()
+        if up:
+            tell("broker_up", f"The broker is up at {self.public.place}")
+        else:
+            warn("broker_down", "The broker does not answer. Clocks are stopped until it does")
             self._metrics.outages.inc()
             self.on_outage()
-            warn("broker_down", "The broker does not answer. Clocks are stopped until it does")
-        elif up and not self.up:
-            tell("broker_up", f"The broker is up at {self.public.place}")
-        changed = prompt != self.prompt
-        self.up, self.prompt = up, prompt
-        if changed:
-            self.on_change()

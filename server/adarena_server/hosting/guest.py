@@ -1,13 +1,15 @@
 """One entrant at the server: its link, its own connection to the broker, and its rate limit."""
 
 import asyncio
+import contextlib
+import secrets
 import time
 from typing import Final
 
 from adarena_protocol.address import Address
-from adarena_protocol.frames import Malformed
+from adarena_protocol.frames import Malformed, pack
 from adarena_protocol.messages import AgentMessage, Bye, Hello, Notice
-from adarena_protocol.topics import to_agent
+from adarena_protocol.topics import to_agent, to_server
 from adarena_server.hosting.broker import stay_connected
 from adarena_server.hosting.telemetry import Metrics, detail, warn
 from adarena_server.link import Link, LinkSeat, Send
@@ -20,6 +22,9 @@ PER_REPORT: Final = 12  # Pays for any one answer, so that a fast agent is never
 PER_RESEND: Final = 0.25  # For each message that a hello makes the server repeat.
 CUT_OFF: Final = 10.0  # Seconds for which an entrant that has run out is not heard.
 
+CHECKS: Final = 8  # Of the way from the entrant, in each deadline that it keeps a game waiting.
+LONGEST_PAUSE: Final = 8.0  # Seconds before a marker that may be lost is sent again.
+
 
 class MeteredLink(Link):
     """A link that keeps count of what its agent costs the server."""
@@ -27,6 +32,7 @@ class MeteredLink(Link):
     def __init__(self, name: str, deadline: float) -> None:
         super().__init__(name, deadline)
         self.overdrawn = asyncio.Event()
+        self.busy = asyncio.Event()  # Set by each report.
         self.stranded = False
         self._credit: float = BURST
         self._counted = asyncio.get_running_loop().time()
@@ -47,7 +53,13 @@ class MeteredLink(Link):
 
     def ask(self, seat: LinkSeat) -> None:
         self._credit += PER_REPORT
+        self.busy.set()
         super().ask(seat)
+
+    def waited(self) -> float:
+        """How long its oldest unanswered report has been out."""
+        asked = (seat.asked for seat in self.seats.values() if seat.heard < seat.day)
+        return (now := self.clock.now()) - min(asked, default=now)
 
     def receive(self, message: AgentMessage | Malformed, via: Send | None = None) -> None:
         cost = 1.0
@@ -78,10 +90,9 @@ class Guest:
         self.slow = False
         self._metrics = metrics
         self._was_online = False
-        gateway = MqttGateway(
-            login, {name: link}, admit=lambda _, frame: link.spend(1 + len(frame) / 1024)
-        )
-        self.connection = gateway.connection
+        self._marker = Bye(session=secrets.token_hex(8))  # The entrant can never see or send it.
+        self._marker_frame, self._returned = next(pack([self._marker])), asyncio.Event()
+        self.connection = MqttGateway(login, {name: link}, admit=self._admit).connection
         link.listeners.append(self._note_presence)
 
     @property
@@ -94,15 +105,55 @@ class Guest:
         while True:
             async with asyncio.TaskGroup() as tasks:
                 listening = tasks.create_task(stay_connected(self.connection))
+                watching = tasks.create_task(self._excuse_backlog())
                 await link.overdrawn.wait()
                 text = f"Too many messages: the server does not listen for {CUT_OFF:g} s"
                 self.connection.send(to_agent(self.name), Notice(kind="refused", text=text))
                 listening.cancel()
+                watching.cancel()
             self._metrics.cut_offs.inc()
             warn("cut_off", f"{self.name} broke the rate limit", entrant=self.name)
             Link.receive(link, Bye())
             await asyncio.sleep(CUT_OFF)
             link.overdrawn.clear()
+
+    def _admit(self, link: Link, frame: bytes) -> bool:
+        if frame == self._marker_frame:
+            self._returned.set()
+            return False
+        return self.link.spend(1 + len(frame) / 1024)
+
+    async def _excuse_backlog(self) -> None:
+        """Make sure that an answer which is long in coming is not stuck on the host's side.
+
+        The server sends itself a marker through the entrant's own queues, and stops the clock
+        until it is back. That covers a frozen broker as well as a server that cannot keep up.
+        """
+        link, step = self.link, self.link.deadline / CHECKS
+        while True:
+            await link.busy.wait()
+            await asyncio.sleep(step)
+            if not link.seats:
+                link.busy.clear()
+            elif link.waited() > step:
+                link.clock.hold("backlog")
+                try:
+                    if await self._send_marker() > step:
+                        await asyncio.sleep(2 * step)  # What it may have lost before the check.
+                finally:
+                    link.clock.release("backlog")
+
+    async def _send_marker(self) -> float:
+        """The seconds that it takes to come back."""
+        start, pause = time.monotonic(), 1.0
+        self._returned.clear()
+        while not self._returned.is_set():
+            self.connection.send(to_server(self.name), self._marker)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._returned.wait()
+            pause = min(2 * pause, LONGEST_PAUSE)
+        return time.monotonic() - start
 
     def wait(self, seconds: float) -> None:
         """Count this time against its patience, if the server has been waiting for it."""
@@ -114,9 +165,8 @@ class Guest:
     def measure_pace(self) -> None:
         """The mean over its present games, counting the time that it is taking just now."""
         link = self.link
-        now, seats = link.clock.now(), link.seats.values()
-        times = [seconds for seat in seats for seconds in seat.response_times]
-        times += [now - seat.asked for seat in seats if seat.heard < seat.day][:1]
+        times = [seconds for seat in link.seats.values() for seconds in seat.response_times]
+        times += filter(None, [link.waited()])
         if link.overdue:
             self.pace = link.deadline
         elif times:

@@ -46,12 +46,12 @@ class Lobby:
         self._broker, self._metrics = broker, metrics
         self._secrets: dict[str, str] = {}
         self._listening: dict[str, asyncio.Task[None]] = {}
-        broker.on_change, broker.on_outage = self._follow_broker, self._excuse_outage
+        broker.on_outage = self._excuse_outage
 
     @property
     def open(self) -> bool:
         """Whether a game that starts now would reach its agents."""
-        return self._broker.prompt
+        return self._broker.up
 
     @property
     def online(self) -> list[Guest]:
@@ -133,7 +133,6 @@ class Lobby:
             )
             guest.patience, guest.link.text = self._competition.wait, self.greeting(name)
             self._listening[name] = self._tasks.create_task(guest.run())
-        self._follow_broker()
         write_atomically(self._folder / entrants.ADMITTED, str(register.revision))
 
         server = server_of(self._broker.public)
@@ -143,10 +142,6 @@ class Lobby:
                 f"port or certificate than {server}. Replace them with: adarena entrant add --renew"
             )
             warn("stale_urls", text, entrants=stale)
-
-    def _follow_broker(self) -> None:
-        for guest in self.guests.values():
-            (guest.link.clock.release if self._broker.prompt else guest.link.clock.hold)("broker")
 
     def _excuse_outage(self) -> None:
         self.renew_patience()

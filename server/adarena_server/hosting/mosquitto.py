@@ -71,7 +71,7 @@ def access_list(entrants: Iterable[str]) -> str:
     lines += ["", f"user {PULSE}", f"topic read {to_server(PULSE)}"]
     for name in entrants:
         lines += ["", f"user {host_login(name)}"]
-        lines += [f"topic read {to_server(name)}", f"topic write {to_agent(name)}"]
+        lines += [f"topic readwrite {to_server(name)}", f"topic write {to_agent(name)}"]
     return "\n".join([*lines, ""])
 
 

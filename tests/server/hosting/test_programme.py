@@ -214,6 +214,22 @@ async def test_nobody_is_charged_for_the_hosts_outage(host, gate, outage):
     assert len(host.events("broker_ended")) == (outage == "killed")
 
 
+async def test_an_answer_that_waits_in_the_servers_own_queue_is_not_late(host, gate, monkeypatch):
+    host.create("ada", deadline=2.0)
+    async with host.playing(games=1) as (server, games):
+        host.connect("ada", gate.agent)
+        await host.until(gate.reached.is_set)
+        connection, backlog = server.lobby.guests["ada"].connection, []
+        with monkeypatch.context() as patch:
+            patch.setattr(connection, "_on_frame", lambda *frame: backlog.append(frame))
+            gate.opened.set()
+            await asyncio.sleep(2.5)
+        for frame in backlog:
+            connection._on_frame(*frame)
+        await games
+    assert [seat.missed for seat in host.seats("ada")] == [0]
+
+
 async def test_an_entrant_has_the_whole_wait_to_return_after_an_outage(host, gate, monkeypatch):
     monkeypatch.setattr("adarena_server.mqtt.GRACE", 0)
     host.create("ada", deadline=2.0)
