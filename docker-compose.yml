@@ -60,17 +60,17 @@ services:
       - -c
       - |
         until [ -s mosquitto.conf ]; do sleep 1; done
-        seen=$$(cksum *)
+        seen=$$(md5sum *)
         mosquitto -c mosquitto.conf & broker=$$!
         trap 'kill $$broker' TERM INT
         while sleep 1; kill -0 $$broker 2> /dev/null; do
-          now=$$(cksum *)
+          now=$$(md5sum *)
           [ "$$now" = "$$seen" ] || kill -HUP $$broker
           seen=$$now
         done
         wait $$broker
     healthcheck:
-      test: [CMD, nc, -z, 127.0.0.1, "8883"]
+      test: [CMD, nc, -w, "1", 127.0.0.1, "8883"]
       interval: 30s
       start_period: 3m
     depends_on: { setup: { condition: service_completed_successfully } }

@@ -97,6 +97,8 @@ def _to_name(written: str, place: str) -> str:
     if "@" in written:
         raise UserError(f"{place}: names are public, so {written[:80]!r} cannot be one")
     text = re.sub("['’]", "", unicodedata.normalize("NFC", written))
+    if any(unicodedata.category(character) in ("Mn", "Mc") for character in text):
+        raise UserError(f"{place}: {written[:80]!r} has marks that a name cannot; spell it without")
     name = re.sub(r"[^\w.]+", "-", text).strip("_.-")
     if not name:
         raise UserError(f"{place}: this row has no name")

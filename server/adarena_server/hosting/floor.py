@@ -149,7 +149,8 @@ class Floor:
             stored = await loop.run_in_executor(self._writer, self._store.add, record)
         finally:
             for seat in seats:
-                seat.seat.end(seat.last if stored else None)
+                if fault := seat.seat.end(seat.last if stored else None):
+                    detail("house_fault", game=fixture.number, reason=fault)
         self._account(record, time.monotonic() - began)
         self.running.remove(table)
         table.on_stored(record)

@@ -70,7 +70,8 @@ class Stack:
         kind, *words = SERVICES[name]["healthcheck"]["test"]
         assert kind == "CMD"
         command = [self.translate({}, word) for word in words]
-        return not subprocess.run(command, env={"PATH": self.path}, capture_output=True).returncode
+        check = subprocess.run(command, env={"PATH": self.path}, input=b"", capture_output=True)
+        return check.returncode == 0
 
 
 @pytest.fixture

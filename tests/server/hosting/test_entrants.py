@@ -100,6 +100,7 @@ def test_a_teams_members_share_its_name(tmp_path):
         ("name,email\nAda,a@example.edu\n,b@example.edu\n", "line 3: this row has no name"),
         ('name\n"Ada\nBob\nCy\n', "line 2"),
         ("username\nada@example.edu\n", "names are public"),
+        ("name\nप्रिया\n", "marks that a name cannot"),
         (b"name\nZo\xeb\n", "not UTF-8"),
     ],
 )
