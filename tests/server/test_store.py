@@ -1,5 +1,7 @@
 import contextlib
+import gzip
 import sqlite3
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -91,3 +93,13 @@ def test_exported_tables_add_up_and_agree_across_formats(store, records):
     scores = pl.read_csv(out / "scores.csv", glob=False)["score"]
     assert totals.to_list() == pytest.approx(scores.to_list())
     assert scores.to_list() == [score for record in records for score in record.scores]
+
+
+def test_a_store_of_format_1_opens_whole_and_replays(tmp_path):
+    stored = Path(__file__).parent / "data/games-1.sqlite.gz"
+    (tmp_path / FILE).write_bytes(gzip.decompress(stored.read_bytes()))
+    with Store(tmp_path) as store:
+        rules, records = store.rounds()["tournament"].rules, list(store.records())
+        assert len(export(store, tmp_path / "export", ["csv"])) == 4
+    assert [replay(rules, record).confirmed for record in records] == [True, True]
+    assert (records[1].seats[0].agent, round(records[1].seats[0].score, 2)) == ("dummy-4", 188.81)
