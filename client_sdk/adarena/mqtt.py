@@ -102,7 +102,14 @@ class Connection:
             raise UserError(f"{place} is not the server that the URL names: {error}") from None
 
     async def _converse(self) -> None:
-        address = self._address
+        address, on_frame = self._address, self._on_frame
+
+        class Handover(asyncio.Queue[aiomqtt.Message]):
+            """Skips aiomqtt's queue, which costs two tasks a frame and can hide a backlog."""
+
+            def put_nowait(self, message: aiomqtt.Message) -> None:
+                on_frame(message.topic.value, message.payload)
+
         client = aiomqtt.Client(
             address.host,
             address.port,
@@ -110,6 +117,7 @@ class Connection:
             password=address.password,
             identifier=address.name,
             will=self._will,
+            queue_type=Handover,
             keepalive=KEEPALIVE,
             tls_context=self._tls,
             tls_insecure=True if address.pin else None,  # A pin stands in for the host name.
@@ -125,8 +133,7 @@ class Connection:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._write(client))
-                    async for message in client.messages:
-                        self._on_frame(message.topic.value, message.payload)
+                    await anext(client.messages)  # Raises when the line drops.
             except asyncio.CancelledError:
                 # Last words, and the will, which a broker drops on a clean disconnect.
                 with contextlib.suppress(aiomqtt.MqttError, TimeoutError):

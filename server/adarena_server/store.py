@@ -1,6 +1,7 @@
 """The SQLite file that holds a tournament or a competition."""
 
 import json
+import os
 import sqlite3
 import threading
 import time
@@ -100,6 +101,8 @@ class Store:
             if write:
                 stack.enter_context(lock_folder(folder))
             uri = f"{self.path.resolve().as_uri()}?mode={'rwc' if write else 'ro'}"
+            if not (write or os.access(folder, os.W_OK) or folder.joinpath(f"{FILE}-wal").exists()):
+                uri += "&immutable=1"  # Otherwise even a reader creates the write-ahead log.
             self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
             stack.callback(self._db.close)
             if write and not self.query("SELECT 1 FROM sqlite_schema"):
