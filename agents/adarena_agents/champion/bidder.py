@@ -50,25 +50,25 @@ class Champion(Agent):
 
     networks = ""
     """A file of networks to use in place of the shipped ones."""
-    eagerness = 1.08
+    eagerness = 1.16
     """Multiplies the leads that the plan asks for tomorrow."""
-    optimism = 1.0
+    optimism = 1.09
     """Multiplies the leads expected on later days, of which the best can be chosen."""
-    persistence = 0.7
+    persistence = 0.631
     """How much of tomorrow's departure from the usual supply lasts each further day."""
-    loyalty = 1.0
+    loyalty = 0.984
     """The weight on revenue lost by selling another manufacturer's product."""
-    thrift = 0.0
+    thrift = 0.0466
     """How far the click forecast for a high bid is marked down against that for a low one."""
-    total_headroom = 1.5
+    total_headroom = 3.86
     """The total limit allows this many more sales than planned, in days' worth of capacity."""
-    query_headroom = 2.0
+    query_headroom = 1.54
     """A query's limit over its expected spend, if its leads are barely worth their price."""
-    bargain_headroom = 3.0
+    bargain_headroom = 2.21
     """How much further that multiple rises if they are free."""
-    probe_chance = 0.3
+    probe_chance = 0.484
     """The daily chance of buying one click on a query that is otherwise left alone."""
-    probe_bid = 0.2
+    probe_bid = 0.154
     """The bid for that click, as a share of its value."""
 
     @classmethod
