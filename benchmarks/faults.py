@@ -52,12 +52,8 @@ class BadLine:
                 server.close()
 
     async def _carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
-            while True:  # To hang up at once would cost the agent its whole time-out for a login.
-                with contextlib.suppress(OSError):
-                    from_broker, to_broker = await asyncio.open_connection("127.0.0.1", self._port)
-                    break
-                await asyncio.sleep(0.2)
+        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
+            from_broker, to_broker = await asyncio.open_connection("127.0.0.1", self._port)
             await asyncio.gather(self._relay(reader, to_broker), self._relay(from_broker, writer))
 
     async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -8,7 +8,7 @@ import random
 import socket
 import ssl
 from collections.abc import Callable, Iterable, Iterator
-from typing import Final
+from typing import Any, Final
 
 import aiomqtt
 
@@ -33,6 +33,58 @@ def pauses() -> Iterator[float]:
     while True:
         yield pause * _JITTER.uniform(0.5, 1)
         pause = min(2 * pause, LONGEST_PAUSE)
+
+
+class Client(aiomqtt.Client):
+    """aiomqtt's client for an address, mended where a line that drops takes it by surprise."""
+
+    def __init__(
+        self,
+        address: Address,
+        identifier: str | None = None,
+        *,
+        tls: ssl.SSLContext | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            address.host,
+            address.port,
+            username=address.name or None,
+            password=address.password or None,
+            identifier=identifier,
+            keepalive=KEEPALIVE,
+            tls_context=tls or (tls_context(address.pin) if address.scheme == "mqtts" else None),
+            tls_insecure=True if address.pin else None,  # A pin stands in for the host name.
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            **options,
+        )
+        self._login = self._connected
+        # aiomqtt leaves an error unread if the line drops while it closes, and asyncio prints it.
+        for outcome in (self._login, self._disconnected):
+            outcome.add_done_callback(lambda end: end.cancelled() or end.exception())
+
+    def _on_disconnect(self, *arguments: Any, **options: Any) -> None:
+        super()._on_disconnect(*arguments, **options)
+        if not self._login.done():  # aiomqtt would sit out its time-out, as behind a proxy.
+            self._login.set_exception(aiomqtt.MqttError("the line closed before the login"))
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        """aiomqtt polls the socket first, which is slow, and fails if it has closed meanwhile."""
+
+        def write() -> None:
+            try:
+                client.loop_write()
+            except Exception as error:
+                if not self._disconnected.done():
+                    self._disconnected.set_exception(error)
+
+        def begin() -> None:
+            write()
+            if client.socket() is sock and client.want_write():
+                self._loop.add_writer(sock.fileno(), write)
+
+        # Only the login is sent from another thread.
+        (self._loop.call_soon if self._login.done() else self._loop.call_soon_threadsafe)(begin)
 
 
 class Connection:
@@ -110,22 +162,9 @@ class Connection:
             def put_nowait(self, message: aiomqtt.Message) -> None:
                 on_frame(message.topic.value, message.payload)
 
-        client = aiomqtt.Client(
-            address.host,
-            address.port,
-            username=address.name,
-            password=address.password,
-            identifier=address.name,
-            will=self._will,
-            queue_type=Handover,
-            keepalive=KEEPALIVE,
-            tls_context=self._tls,
-            tls_insecure=True if address.pin else None,  # A pin stands in for the host name.
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
-        )
-        # aiomqtt leaves this error unread if the line drops while it closes, and asyncio prints it.
-        client._disconnected.add_done_callback(lambda end: end.cancelled() or end.exception())
-        async with client:
+        async with Client(
+            address, address.name, will=self._will, queue_type=Handover, tls=self._tls
+        ) as client:
             await client.subscribe(self._topics)
             _honour_cancel()
             self.up = True

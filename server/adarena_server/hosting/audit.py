@@ -7,7 +7,7 @@ from typing import Final
 
 import aiomqtt
 
-from adarena.mqtt import tls_context
+from adarena.mqtt import Client
 from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
 from adarena_protocol.topics import to_server
@@ -15,26 +15,12 @@ from adarena_protocol.topics import to_server
 TIMEOUT: Final = 10.0
 
 
-def client(address: Address, identifier: str | None = None) -> aiomqtt.Client:
-    """A bare MQTT client, anonymous if the address has no name."""
-    return aiomqtt.Client(
-        address.host,
-        address.port,
-        username=address.name or None,
-        password=address.password or None,
-        identifier=identifier,
-        timeout=TIMEOUT,
-        tls_context=tls_context(address.pin) if address.scheme == "mqtts" else None,
-        tls_insecure=True if address.pin else None,
-    )
-
-
 async def refusal(address: Address) -> str | None:
     """Why this login fails, or None if it works."""
 
     async def attempt() -> str | None:
         try:
-            async with client(address):
+            async with Client(address):
                 return None
         except aiomqtt.MqttError as error:
             return str(error)
@@ -51,7 +37,7 @@ async def audit(pulse: Address, probe: Address) -> None:
         if await refusal(dataclasses.replace(probe, name=name, password="")) is None:
             raise _unsafe(pulse, "admits clients without a password", "allow_anonymous")
     try:
-        async with client(pulse, "same") as first, client(probe, "same") as second:
+        async with Client(pulse, "same") as first, Client(probe, "same") as second:
             await first.subscribe(to_server(pulse.name))
             await second.subscribe("#")
             await second.publish(to_server(pulse.name), b"forged", qos=1)

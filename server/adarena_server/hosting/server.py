@@ -7,9 +7,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Final
-
-import aiomqtt
+from typing import Final
 
 from adarena_protocol.errors import UserError
 from adarena_server.classic.gateway import ClassicGateway
@@ -60,7 +58,6 @@ async def serving(
     Games that are unfinished when it ends are called off, and are played afresh by the next server.
     """
     competition = load_competition(folder)
-    asyncio.get_running_loop().set_exception_handler(_report_unless_disconnection)
     rules, house = competition.load_rules(folder), House(folder, competition.house)
     with (
         Store(folder, write=True) as store,
@@ -130,12 +127,6 @@ async def _background() -> AsyncIterator[asyncio.TaskGroup]:
         fault = fault.exceptions[0]
     if fault:
         raise fault
-
-
-def _report_unless_disconnection(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """aiomqtt leaves an unread error behind for each connection that drops as it is closed."""
-    if not isinstance(context.get("exception"), aiomqtt.MqttError):
-        loop.default_exception_handler(context)
 
 
 def _site_port(competition: Competition) -> int:

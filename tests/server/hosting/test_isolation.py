@@ -11,13 +11,15 @@ import pytest
 
 from adarena import Agent, Bids
 from adarena.client import connect
+from adarena.mqtt import Client
+from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import MAX_FRAME, pack, unpack_from_server
 from adarena_protocol.messages import Bundle, Bye, Goodbye, Hello, Notice
 from adarena_protocol.topics import to_agent, to_server
 from adarena_server.fixtures import unpack_history
 from adarena_server.hosting import guest, mosquitto
-from adarena_server.hosting.audit import client, refusal
+from adarena_server.hosting.audit import refusal
 from adarena_server.hosting.entrants import await_server, revoke_entrant
 
 
@@ -62,7 +64,7 @@ async def mid_game(host):
 
 
 async def test_an_entrant_hears_nothing_of_another(host):
-    async with mid_game(host) as (_, gate), client(host.address("eve")) as eve:
+    async with mid_game(host) as (_, gate), Client(host.address("eve")) as eve:
         for topic in ("#", "$SYS/#", "adarena/+/+", to_agent("ada"), to_server("ada")):
             await eve.subscribe(topic)
         gate.set()
@@ -73,7 +75,7 @@ async def test_an_entrant_hears_nothing_of_another(host):
 
 
 async def test_an_entrant_cannot_bid_or_speak_as_another(host):
-    async with mid_game(host) as (server, _), client(host.address("eve")) as eve:
+    async with mid_game(host) as (server, _), Client(host.address("eve")) as eve:
         [game] = server.lobby.guests["ada"].link.seats  # Even knowing what she could not know.
         forged = frame(Bundle(game=game, day=2, bid=[9.0] * 16), Bye())
         await eve.publish(to_server("ada"), forged, qos=1)
@@ -88,9 +90,8 @@ async def test_neither_a_client_id_nor_a_will_evicts_another(host):
         eve = host.address("eve")
         for identifier in ("ada", mosquitto.host_login("ada"), mosquitto.PULSE):
             will = aiomqtt.Will(to_server("ada"), frame(Bye()))
-            login = {"username": eve.name, "password": eve.password, "identifier": identifier}
             with contextlib.suppress(aiomqtt.MqttError):
-                async with aiomqtt.Client(eve.host, eve.port, will=will, **login) as first:
+                async with Client(eve, identifier, will=will) as first:
                     assert await refusal(eve) is None  # Her second login sets off the will.
                     await anext(first.messages)
         assert await refusal(host.address("ada", password="wrong"))
@@ -101,7 +102,7 @@ async def test_neither_a_client_id_nor_a_will_evicts_another(host):
 
 async def test_a_flood_cuts_off_its_sender_and_loses_no_one_elses_bid(host, monkeypatch):
     monkeypatch.setattr(guest, "CUT_OFF", 0.5)
-    async with mid_game(host) as (server, gate), client(host.address("eve")) as eve:
+    async with mid_game(host) as (server, gate), Client(host.address("eve")) as eve:
         await eve.subscribe(to_agent("eve"))
         for count in range(600):
             await eve.publish(to_server("eve"), frame(*[Bye()] * 20))
@@ -123,7 +124,7 @@ async def test_the_broker_drops_a_client_that_sends_too_much_or_retains(host, ab
     host.create("eve")
     async with host.serve():
         with pytest.raises(aiomqtt.MqttError, match="Disconnected"):
-            async with client(host.address("eve")) as eve:
+            async with Client(host.address("eve")) as eve:
                 await eve.publish(to_server("eve"), **{"payload": b"x", **abuse})
                 await asyncio.wait_for(anext(eve.messages), 60)
 
@@ -134,7 +135,7 @@ async def test_each_wrong_arrival_gets_its_own_answer(host):
         with pytest.raises(UserError, match="wrong name or password"):
             await connect("dummy", host.address("ada", password="wrong").url)
 
-        async with client(host.address("ada")) as ada:
+        async with Client(host.address("ada")) as ada:
             await ada.subscribe(to_agent("ada"))
             await ada.publish(to_server("ada"), frame(Hello(protocol=99)))
             [answer] = unpack_from_server((await anext(ada.messages)).payload)
@@ -226,3 +227,13 @@ async def test_no_password_is_kept_on_disk(host):
     for path in filter(os.path.isfile, host.folder.rglob("*")):
         assert host.address("ada").password.encode() not in path.read_bytes()
         assert own.encode() not in path.read_bytes()
+
+
+async def test_a_line_that_closes_before_the_login_fails_at_once():
+    async def hang_up(reader, writer):
+        await reader.read(1000)
+        writer.close()
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as proxy:
+        address = Address("mqtt", "127.0.0.1", proxy.sockets[0].getsockname()[1], "ada", "secret")
+        assert await refusal(address) == "the line closed before the login"
