@@ -1,5 +1,6 @@
 """`adarena mechanism`, run as a user runs it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from adarena_lab.mechanism.rule_files import read_predictions
 from adarena_lab.mechanism.tournaments import compare_tournaments, read_tournament
 from adarena_protocol.errors import UserError
 from adarena_server.game.rules import load_rules
+from adarena_server.store import Round, Store
 
 SAMPLE = Path(__file__).parents[2] / "examples" / "bid_log.csv"
 
@@ -68,4 +70,12 @@ def test_rule_learnt_from_a_tournament_earns_more_from_its_live_bidders(adarena,
     with pytest.raises(UserError, match="not played under this rule file"):
         compare_tournaments(
             tmp_path / "after", tmp_path / "before", load_rules(tmp_path / "learnt.toml")
+        )
+    with Store(tmp_path / "before", write=True) as store:
+        store.save_round(Round("final", load_rules("tac2009"), seed=1, games=1))
+        record = store.record(1)
+        store.add(replace(record, fixture=replace(record.fixture, number=9, round="final")))
+    with pytest.raises(UserError, match="differ in more than the auction"):
+        compare_tournaments(
+            tmp_path / "before", tmp_path / "after", load_rules(tmp_path / "learnt.toml")
         )

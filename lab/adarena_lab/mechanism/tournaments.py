@@ -16,6 +16,7 @@ from adarena_server.game.rules import Rules
 from adarena_server.store import Round, Store
 
 MAX_GAMES = 200
+AUCTION = {"squashing", "weights", "regular_reserve", "promoted_premium", "promoted_reserve"}
 
 
 def read_tournament(folder: Path) -> tuple[Log, Rules]:
@@ -80,13 +81,19 @@ def compare_tournaments(before: Path, after: Path, rules: Rules) -> Outcome:
     with Store(before) as old, Store(after) as new:
         if _latest_round(new).rules != rules:
             raise UserError(f"{after} was not played under this rule file; give it with --rules")
+        was, now = (one.model_dump(exclude=AUCTION) for one in (_latest_round(old).rules, rules))
+        if other := [key for key in now if was[key] != now[key]]:
+            raise UserError(f"{before} and {after} differ in more than the auction: in {other[0]}")
         first, second, seed = _totals(old), _totals(new), _latest_round(old).seed
     if not (shared := sorted(first.keys() & second.keys())):
         raise UserError(
             f"{before} and {after} have no game in common; play the same agents with --seed {seed}"
         )
-    was, now = (np.array([totals[game] for game in shared]).T for totals in (first, second))
-    return Outcome(len(shared), float(was[0].mean()), float(now[0].mean()), *map(compare, now, was))
+    old_totals, new_totals = (
+        np.array([totals[game] for game in shared]).T for totals in (first, second)
+    )
+    revenues = float(old_totals[0].mean()), float(new_totals[0].mean())
+    return Outcome(len(shared), *revenues, *map(compare, new_totals, old_totals))
 
 
 def _totals(store: Store) -> dict[tuple[int, tuple[str, ...]], tuple[float, int, float]]:
