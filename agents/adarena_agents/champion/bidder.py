@@ -19,7 +19,8 @@ from adarena_agents.champion.users import DAYS, TODAY, TOMORROW, USER_ENDS, User
 _ADS = np.array([GENERIC, *PRODUCTS])
 _EACH = np.arange(len(QUERIES))
 _TYPICAL_EFFECT = np.take([0.25, 0.35, 0.45], LEVELS)
-_TYPICAL_DISCOUNT = 0.6
+_TYPICAL_DISCOUNT = 0.6  # Sales per lead.
+_LEAD_WORTH = 0.5  # In choosing an ad: what a sale leaves after its capacity, in sales' worth.
 # The prices of a lead at which supply is worked out, in sales' worth.
 _LEAD_PRICES = np.concatenate([[0], np.geomspace(0.03, 1.6, 26), [3]])
 _FINE_STEPS = np.geomspace(0.8, 1.25, 15)
@@ -50,21 +51,21 @@ class Champion(Agent):
 
     networks = ""
     """A file of networks to use in place of the shipped ones."""
-    eagerness = 1.16
+    eagerness = 1.18
     """Multiplies the leads that the plan asks for tomorrow."""
-    optimism = 1.09
+    optimism = 1.0
     """Multiplies the leads expected on later days, of which the best can be chosen."""
     persistence = 0.631
     """How much of tomorrow's departure from the usual supply lasts each further day."""
-    loyalty = 0.984
+    loyalty = 1.0
     """The weight on revenue lost by selling another manufacturer's product."""
     thrift = 0.0466
     """How far the click forecast for a high bid is marked down against that for a low one."""
     total_headroom = 3.86
     """The total limit allows this many more sales than planned, in days' worth of capacity."""
-    query_headroom = 1.54
+    query_headroom = 2.0
     """A query's limit over its expected spend, if its leads are barely worth their price."""
-    bargain_headroom = 2.21
+    bargain_headroom = 8.0
     """How much further that multiple rises if they are free."""
     probe_chance = 0.484
     """The daily chance of buying one click on a query that is otherwise left alone."""
@@ -87,7 +88,6 @@ class Champion(Agent):
         self._orders = deque([Orders.none()] * 2, maxlen=2)  # Yesterday's and today's.
         self._bids = np.minimum(RUNGS * game.sale_profit, MAX_BID)
         self._lead_prices = _LEAD_PRICES * game.sale_profit
-        self._lead_price = 0.4 * game.sale_profit
         self._usual_supply = np.zeros(len(_LEAD_PRICES))
 
         # [query, ad, product]: clicks for each that a generic ad would draw.
@@ -121,22 +121,24 @@ class Champion(Agent):
         leads = self._appeal @ ready
         self._expect_today(day, click_rates, prices, clicks[:, :, TODAY], leads[:, :, TODAY])
 
-        lost = self._appeal * self._shortfall @ ready[:, :, TOMORROW, None]
-        lost *= self.loyalty * self._discount(day + 1)
-        costs = clicks[:, :, TOMORROW, None] * prices[:, None] + lost
-        gains = click_rates[:, None] * (self._lead_price * leads[:, :, TOMORROW, None] - costs)
-        ads = gains.max(axis=2).argmax(axis=1)
-        clicks, leads = clicks[_EACH, ads], leads[_EACH, ads]
-        offers = Offers(
-            leads=click_rates * leads[:, TOMORROW, None],
-            spend=click_rates * clicks[:, TOMORROW, None] * prices,
-            cost=click_rates * costs[_EACH, ads],
-        )
+        # [query, ad]: the revenue lost tomorrow on other products, if every lead were a sale.
+        lost = self.loyalty * (self._appeal * self._shortfall @ ready[:, :, TOMORROW, None])[..., 0]
+        discount = self._discount(day + 1)
+        worth = discount * (_LEAD_WORTH * game.sale_profit * leads[:, :, TOMORROW] - lost)
+        gains = worth[:, :, None] - clicks[:, :, TOMORROW, None] * prices[:, None]
+        ads = (click_rates[:, None] * gains).max(axis=2).argmax(axis=1)
+        clicks, leads, lost = clicks[_EACH, ads], leads[_EACH, ads], lost[_EACH, ads, None]
 
-        supply = self._supply(day, click_rates[_EACH, offers.best(self._lead_prices)], leads)
+        spend = click_rates * clicks[:, TOMORROW, None] * prices
+        offers, later = (
+            Offers(click_rates * leads[:, TOMORROW, None], spend, spend + click_rates * lost * rate)
+            for rate in (discount, _TYPICAL_DISCOUNT)
+        )
+        supply = self._supply(day, click_rates[_EACH, later.best(self._lead_prices)], leads)
+        supply[0] = offers.leads[_EACH, offers.best(self._lead_prices)].sum(axis=1)
+        supply -= supply[:, :1]
         lead_price = self._plan.improve(day + 1, supply, self._lead_prices, self._revenue)
         lead_price = min(lead_price, self._revenue)
-        self._lead_price += 0.3 * (lead_price - self._lead_price)
         rungs = offers.nearest(self.eagerness * self._plan.leads_on(day + 1), lead_price)
         limits, total_limit = self._limits(day + 1, offers, rungs, lead_price)
         self._probe(rungs, limits, click_rates[_EACH, rungs] * clicks[:, TOMORROW])
@@ -172,8 +174,7 @@ class Champion(Agent):
         lasting = min(abs(self.persistence), 1) ** ahead[:, None]
         supply = lasting * near[np.minimum(ahead, len(DAYS) - 1 - TOMORROW)]
         supply += (1 - lasting) * self._usual_supply
-        supply[1:] *= self.optimism
-        return np.asarray(supply - supply[:, :1])
+        return np.asarray(self.optimism * supply)
 
     def _limits(
         self, day: int, offers: Offers, rungs: Ints, lead_price: float

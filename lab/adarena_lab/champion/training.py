@@ -22,7 +22,7 @@ from adarena_server.seeds import derive_seed
 USER_LAYERS: Final = (USER_ENDS[0], 64, 48, USER_ENDS[1])
 PRICE_LAYERS: Final = (PRICE_ENDS[0], 96, 48, PRICE_ENDS[1])
 KEPT_ROUNDS: Final = 3
-STEPS_PER_GAME: Final = 80
+STEPS_PER_GAME: Final = 130
 
 
 def train(sparring: Sparring, rounds: list[int], seed: int) -> Iterator[Networks]:

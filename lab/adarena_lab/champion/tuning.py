@@ -47,7 +47,7 @@ RANGES: Final[dict[str, dict[str, tuple[float, float]]]] = {
         "thrift": (-0.3, 0.3),
         "total_headroom": (0, 4),
         "query_headroom": (0.5, 4.5),
-        "bargain_headroom": (0, 8),
+        "bargain_headroom": (0, 16),
         "probe_chance": (0, 1),
         "probe_bid": (0.1, 0.35),
     },
