@@ -113,7 +113,7 @@ def add(
         elif not out:
             for name, url in urls.items():
                 print(f"{name}\t{url}" if csv else url)
-    if csv:
+    if csv or out:
         where = f"; their URLs are in {out}" if out and urls else ""
         kept = f" {len(names) - len(urls)} were registered already." * (len(urls) < len(names))
         stderr.print(f"Added {len(urls)} entrants{where}.{kept}", soft_wrap=True)

@@ -34,6 +34,7 @@ class MeteredLink(Link):
         self.overdrawn = asyncio.Event()
         self.busy = asyncio.Event()  # Set by each report.
         self.stranded = False
+        self.spoke = 0.0  # When it last did, by the loop's clock.
         self._credit: float = BURST
         self._counted = asyncio.get_running_loop().time()
 
@@ -68,8 +69,10 @@ class MeteredLink(Link):
             lacking = (len(s.messages) - known.get(s.game, 0) for s in self.seats.values())
             cost += PER_RESEND * (len(known) + sum(max(count, 0) for count in lacking))
         if self.spend(cost):
-            if self.stranded and not isinstance(message, Bye):
-                self.strand(False)
+            if not isinstance(message, Bye):
+                self.spoke = self._counted
+                if self.stranded:
+                    self.strand(False)
             super().receive(message, via)
 
 

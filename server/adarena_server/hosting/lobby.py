@@ -24,6 +24,8 @@ TICK: Final = 0.25
 RETRY: Final = 5.0
 SLOW: Final = 10  # Times the median pace,
 BRISK: Final = 0.05  # and more than these seconds a day.
+CROWD: Final = 3  # If this many fall silent at once, and nobody speaks, the host's network is down.
+LONGEST_SILENCE: Final = 3600.0
 SPARE_FILES: Final = 200
 REVOKED: Final = Miss("absent", "its account was revoked")
 
@@ -45,6 +47,7 @@ class Lobby:
         self._folder, self._competition = folder, competition
         self._broker, self._metrics = broker, metrics
         self._secrets: dict[str, str] = {}
+        self._unreachable = False
         self._listening: dict[str, asyncio.Task[None]] = {}
         broker.on_outage = self._excuse_outage
 
@@ -148,9 +151,24 @@ class Lobby:
         for guest in self.guests.values():
             guest.link.strand(True)
 
+    def _watch_network(self) -> None:
+        """The broker can be well while nobody outside reaches it."""
+        links, moment = [g.link for g in self.guests.values()], self._competition.deadline / 2
+        last_word = max((link.spoke for link in links), default=0)
+        silence = asyncio.get_running_loop().time() - last_word
+        if not moment < silence < LONGEST_SILENCE:
+            self._unreachable = False
+        elif self._unreachable:
+            self.renew_patience()
+        elif sum(link.online and link.waited() > moment for link in links) >= CROWD:
+            warn("unreachable", "All entrants have fallen silent. Clocks stop until they are back")
+            self._unreachable = True
+            self._excuse_outage()
+
     async def _attend(self) -> None:
         while True:
             await asyncio.sleep(TICK)  # A stall of the server lengthens a tick, and costs nobody.
+            self._watch_network()
             for guest in self.guests.values():
                 guest.measure_pace()
                 guest.link.text = self.greeting(guest.name)

@@ -43,6 +43,8 @@ class Programme:
         planned = self._competition.rounds
         for round in self._book.unfinished():
             if round.games:
+                if self._book.played[round.name] < round.games and round.settings["entrants"]:
+                    await self._await_first(round.name, round.settings["entrants"])
                 await self._rounds.play(round)
         for before, plan in zip((None, *planned), planned, strict=False):
             if plan.name not in self._book.rounds:
@@ -55,12 +57,8 @@ class Programme:
             starts = plan.starts
             await self._practice.run(until=lambda: datetime.now(UTC) >= starts)
         field = await self._qualified(plan, before)
-        # With nobody there the fault is likely the host's, and a round cannot be played twice.
-        if not self._any_online(field):
-            tell("round_awaits", f"{plan.name} waits for its first entrant", round=plan.name)
-            await self._practice.run(until=lambda: self._any_online(field))
+        await self._await_first(plan.name, field)
         self._practice.end()
-        self._lobby.renew_patience()
         entrants = [name for name in self._lobby.guests if field is None or name in field]
         await self._rounds.play(self._rounds.begin(plan.name, entrants, plan.games))
 
@@ -72,8 +70,16 @@ class Programme:
         table = await asyncio.to_thread(standings, results)
         return [row.agent for row in table if row.agent in self._lobby.guests][: plan.best]
 
-    def _any_online(self, field: list[str] | None) -> bool:
-        return any(not field or guest.name in field for guest in self._lobby.online)
+    async def _await_first(self, round: str, field: list[str] | None) -> None:
+        """With nobody there the fault is likely the host's, and a round cannot be played twice."""
+
+        def anyone() -> bool:
+            return any(not field or guest.name in field for guest in self._lobby.online)
+
+        if not anyone():
+            tell("round_awaits", f"{round} waits for its first entrant", round=round)
+            await self._practice.run(until=anyone)
+        self._lobby.renew_patience()
 
     async def _play_instant(self, games: int) -> None:
         """Play one round now, or finish the one that was interrupted."""

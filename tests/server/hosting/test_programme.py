@@ -244,6 +244,22 @@ async def test_an_entrant_has_the_whole_wait_to_return_after_an_outage(host, gat
     assert [seat.missed for seat in host.seats("ada")] == [0]
 
 
+async def test_nobody_is_charged_while_the_host_is_unreachable(host, gate, monkeypatch):
+    names = ["ada", "bob", "cy"]
+    host.create(*names, deadline=2.0)
+    async with host.playing(games=1) as (server, games):
+        for name in names:
+            host.connect(name, gate.agent)
+        await host.until(lambda: len(gate.seen) == 3)
+        with monkeypatch.context() as patch:
+            for guest in server.lobby.guests.values():
+                patch.setattr(guest.link, "receive", lambda *_: None)
+            gate.opened.set()
+            await asyncio.sleep(3)
+        await games
+    assert [seat.missed for seat in host.records()[0].seats] == [0] * 8
+
+
 async def test_an_entrant_that_restarts_takes_up_its_game(host, gate):
     host.create("ada")
     async with host.playing(games=1) as (_, games):
