@@ -206,6 +206,6 @@ def run(quick: bool) -> list[Row]:
     frames = ", ".join(f"{kind} {count}" for kind, count in sorted(outcome.mishaps.items()))
     row.note = (
         f"kills: {killed}; frames {frames}; none lost or doubled, all replay; "
-        f"{outcome.missed_by_victims} days missed, all by killed agents"
+        f"killed agents missed {outcome.missed_by_victims} days, and the others none"
     )
     return [row]
