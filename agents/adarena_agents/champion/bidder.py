@@ -39,11 +39,21 @@ class Offers(NamedTuple):
         rungs: Ints = (np.multiply.outer(lead_price, self.leads) - self.cost).argmax(axis=-1)
         return rungs
 
+    def supply(self, lead_prices: Floats) -> Floats:
+        """[price, query]: the leads that those rungs bring."""
+        return self.leads[_EACH, self.best(lead_prices)]
+
     def nearest(self, leads: float, lead_price: float) -> Ints:
         """The rungs that bring about this many leads, at about this price."""
-        choices = self.best(lead_price * _FINE_STEPS)
-        rungs: Ints = choices[np.abs(self.leads[_EACH, choices].sum(axis=1) - leads).argmin()]
-        return rungs
+        prices = lead_price * _FINE_STEPS
+        return self.best(prices[np.abs(self.supply(prices).sum(axis=1) - leads).argmin()])
+
+
+def _best_ads(worth: Floats, clicks: Floats, click_rates: Floats, prices: Floats) -> Ints:
+    """The ad that gains most at its best rung. The first two are by ad, the others by rung."""
+    gains = click_rates[:, None] * (worth[:, :, None] - clicks[:, :, None] * prices[:, None])
+    ads: Ints = gains.max(axis=2).argmax(axis=1)
+    return ads
 
 
 class Champion(Agent):
@@ -125,8 +135,7 @@ class Champion(Agent):
         lost = self.loyalty * (self._appeal * self._shortfall @ ready[:, :, TOMORROW, None])[..., 0]
         discount = self._discount(day + 1)
         worth = discount * (_LEAD_WORTH * game.sale_profit * leads[:, :, TOMORROW] - lost)
-        gains = worth[:, :, None] - clicks[:, :, TOMORROW, None] * prices[:, None]
-        ads = (click_rates[:, None] * gains).max(axis=2).argmax(axis=1)
+        ads = _best_ads(worth, clicks[:, :, TOMORROW], click_rates, prices)
         clicks, leads, lost = clicks[_EACH, ads], leads[_EACH, ads], lost[_EACH, ads, None]
 
         spend = click_rates * clicks[:, TOMORROW, None] * prices
@@ -134,11 +143,10 @@ class Champion(Agent):
             Offers(click_rates * leads[:, TOMORROW, None], spend, spend + click_rates * lost * rate)
             for rate in (discount, _TYPICAL_DISCOUNT)
         )
-        supply = self._supply(day, click_rates[_EACH, later.best(self._lead_prices)], leads)
-        supply[0] = offers.leads[_EACH, offers.best(self._lead_prices)].sum(axis=1)
-        supply -= supply[:, :1]
+        supply = self._supply(day, offers, later, leads)
         lead_price = self._plan.improve(day + 1, supply, self._lead_prices, self._revenue)
         lead_price = min(lead_price, self._revenue)
+
         rungs = offers.nearest(self.eagerness * self._plan.leads_on(day + 1), lead_price)
         limits, total_limit = self._limits(day + 1, offers, rungs, lead_price)
         self._probe(rungs, limits, click_rates[_EACH, rungs] * clicks[:, TOMORROW])
@@ -166,15 +174,22 @@ class Champion(Agent):
         plan = self._plan
         return float(1 / plan.capacity.strain(plan.sold_before(day) + plan[day] / 2))
 
-    def _supply(self, day: int, click_rates: Floats, leads: Floats) -> Floats:
-        """[day from tomorrow, lead price]: the leads to be had at up to that price."""
-        near = (click_rates @ leads[:, TOMORROW:]).T
+    def _supply(self, day: int, offers: Offers, later: Offers, leads: Floats) -> Floats:
+        """[day from tomorrow, lead price]: the leads to be had at up to that price.
+
+        Later days have the offers of `later`, grown as `leads` by query and day are, and fade
+        towards the usual supply.
+        """
+        growth = leads[:, TOMORROW:] / (leads[:, TOMORROW, None] + 1e-9)
+        near = (later.supply(self._lead_prices) @ growth).T
         self._usual_supply += max(0.1, 1 / (day + 1)) * (near[-1] - self._usual_supply)
         ahead = np.arange(min(self.game.days - 1 - day, HORIZON))
         lasting = min(abs(self.persistence), 1) ** ahead[:, None]
         supply = lasting * near[np.minimum(ahead, len(DAYS) - 1 - TOMORROW)]
         supply += (1 - lasting) * self._usual_supply
-        return np.asarray(self.optimism * supply)
+        supply *= self.optimism
+        supply[0] = offers.supply(self._lead_prices).sum(axis=1)
+        return np.asarray(supply - supply[:, :1])
 
     def _limits(
         self, day: int, offers: Offers, rungs: Ints, lead_price: float
