@@ -1,6 +1,7 @@
 """Finds the table in a file that a spreadsheet saved: its separator and its header row."""
 
 import csv
+import io
 import re
 from collections.abc import Container
 from dataclasses import dataclass
@@ -44,11 +45,13 @@ def read_sheet(path: Path, known: Container[str], megabytes: int) -> Sheet | Non
         ) from None
 
     most, best = 0, None
-    for index, text in enumerate(lines[:TITLE_LINES]):
+    top = [line[:HEADER_LENGTH] for line in lines[:TITLE_LINES]]
+    for index in range(len(top)):
+        text = "\n".join(top[index:])[:HEADER_LENGTH]  # A name in quotes may take several lines.
         for separator in SEPARATORS:
-            reader = csv.reader([text[:HEADER_LENGTH]], delimiter=separator, skipinitialspace=True)
-            names = [name.strip() for name in next(reader)]
+            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+            names = [" ".join(name.split()) for name in next(reader, [])]
             count = sum(heading(name) in known for name in names)
             if count > most:
-                most, best = count, (separator, index + 1, names)
-    return best and Sheet(*best, body="\n".join(lines[best[1] :]))
+                most, best = count, (separator, index + 1, names, index + reader.line_num)
+    return best and Sheet(*best[:3], body="\n".join(lines[best[3] :]))

@@ -57,13 +57,24 @@ def is_blank(column: pl.Series) -> pl.Series:
     return column.str.contains(_BLANK)
 
 
+def require_one_currency(column: pl.Series) -> None:
+    """The column holds amounts, or else currency codes. Cells that name none are let be."""
+    texts = column.filter(~is_blank(column)).unique(maintain_order=True)
+    signs = texts.str.extract(f"({_CURRENCY})")
+    if len(found := signs.drop_nulls().unique(maintain_order=True)) > 1:
+        problem = f"{{}} is not in {found[0]} like the rows above; convert all to one currency"
+        refuse(column, column == texts.filter(signs == found[1])[0], problem)
+
+
 class Figures:
     """A column of numbers, which may carry a currency, a per cent sign and thousands marks."""
 
     def __init__(self, column: pl.Series, whole: bool) -> None:
-        self.column, self._whole, self._blank = column, whole, is_blank(column)
+        self.column, self._whole = column, whole
         self._kind = "whole number" if whole else "number"
         self._bare = column.str.replace_all(_DRESSING, "")
+        # The accounting format shows 0 as a currency and a dash.
+        self._blank = is_blank(column) | self._bare.str.contains("^[-–—]+$")
         self._fits = {mark: self._fits_mark(mark) | self._blank for mark in _OTHER_MARK}
         refuse(column, self._bare.str.contains(r"^[-−(]\D{0,3}\d"), "{} is negative")
         refuse(column, ~(self._fits["."] | self._fits[","]), f"{{}} is not a {self._kind}")
@@ -116,7 +127,8 @@ def day_numbers(column: pl.Series, order: DateOrder | None) -> Ints:
     if len(texts) > MAX_DAYS:
         refuse(column, column == texts[MAX_DAYS], f"{{}} is past the limit of {MAX_DAYS:,} days")
     counted = [re.fullmatch(r"(?i)(?:day )?([0-9]{1,18})(?:[.,]0+)?", text) for text in texts]
-    if counted[0]:
+    packed = any(re.fullmatch("[0-9]{6,8}", text) for text in texts)  # As 31122024.
+    if counted[0] and not packed:
         days = [int(match[1]) if match else None for match in counted]
         if None in days:
             refuse(
@@ -145,11 +157,19 @@ def _dates(column: pl.Series, texts: list[str], order: DateOrder | None) -> list
     return best
 
 
+def _unpacked(digits: str, order: DateOrder) -> str:
+    """`01 12 2024` from 01122024, or from the 1122024 that a spreadsheet makes of it."""
+    digits = digits.zfill(6 if len(digits) <= 6 else 8)
+    first = len(digits) - 4 if order == "ymd" else 2
+    return f"{digits[:first]} {digits[first : first + 2]} {digits[first + 2 :]}"
+
+
 def _read_dates(texts: list[str], order: DateOrder) -> list[int]:
     """Ordinals, up to the first text that is not a date."""
     days: list[int] = []
     for text in texts:
         words = " ".join(re.findall(r"[0-9]+|[^\W\d_]+", _NOT_THE_DATE.sub("", text[:80].lower())))
+        words = _unpacked(words, order) if words.isdigit() else words
         for layout in (*_BY_ORDER[order], *_ANY_ORDER):
             with suppress(ValueError):
                 days.append(datetime.strptime(words, layout).toordinal())

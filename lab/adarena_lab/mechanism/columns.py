@@ -10,27 +10,31 @@ _NAMES = {
     "day": "date, day, date day, report date, gregorian date, time period, period, datum, tag",
     "keyword": "keyword, search keyword, keyword text, keywords, query, keyword id, search term",
     "advertiser": "advertiser, advertiser id, advertiser name, bidder, agent, account, "
-    "account name, account id, customer, customer id, company, campaign, campaign name",
+    "account name, account id, customer, customer id, company, konto, campaign, campaign name",
     "bid": "bid, max cpc, maximum cpc, keyword max cpc, current max cpc, current maximum cpc, "
     "max cpc bid, cpc bid, max bid, keyword bid, bid amount, bid price, default max cpc",
     "impressions": "impressions, impr, imps, imp, impression, impressionen",
     "clicks": "clicks, click, klicks",
     "cost": "cost, spend, total cost, total spend, amount spent, costs, kosten",
     "cpc": "avg cpc, average cpc, cpc, cost per click, avg cost per click, durchschn cpc",
-    "position": "position, avg position, average position, avg pos, pos, slot, rank",
+    "position": "position, avg position, average position, avg pos, pos, slot, rank, "
+    "durchschn position",
     "rate": "predicted ctr, pctr, relevance, rate, ctr, click-through rate, click rate",
+    "currency": "currency code, currency, währungscode, währung",
 }
+MONEY = ("bid", "cost", "cpc")
 _CURRENCIES = ("", "usd", "eur", "gbp", "chf", "cad", "aud", "jpy", "cny", "inr", "brl", "sek")
 
 HEADINGS = {
     role: [
         heading(name) + unit
         for name in names.split(",")
-        for unit in (_CURRENCIES if role in ("bid", "cost", "cpc") else [""])
+        for unit in (_CURRENCIES if role in MONEY else [""])
     ]
     for role, names in _NAMES.items()
 }
 KEYS = ("day", "keyword", "advertiser")
+FIGURES = (*MONEY, "impressions", "clicks", "position", "rate")
 NEEDED = (*KEYS, "bid", "impressions", "clicks", "cost")
 
 

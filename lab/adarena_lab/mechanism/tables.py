@@ -17,8 +17,9 @@ from adarena_lab.mechanism.cells import (
     day_numbers,
     is_blank,
     refuse,
+    require_one_currency,
 )
-from adarena_lab.mechanism.columns import KEYS, NEEDED, find_columns, known_headings
+from adarena_lab.mechanism.columns import FIGURES, KEYS, MONEY, NEEDED, find_columns, known_headings
 from adarena_lab.mechanism.log import MAX_BIDDERS, MAX_CELLS, MAX_SLOTS, Log, ratio, tally
 from adarena_protocol.errors import UserError
 from adarena_server.spreadsheets import read_sheet
@@ -26,7 +27,11 @@ from adarena_server.spreadsheets import read_sheet
 MAX_MEGABYTES = 250
 MAX_ROWS = 2_500_000
 
-_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?)\b|\btotals?:?$"
+_TOTAL_WORD = "total[set]?|totaal|ergebnis"
+_TOTAL = (
+    rf"(?i)^((grand |sub-?|eind)?({_TOTAL_WORD})|sum|summe|gesamt(summe|ergebnis)?)\b"
+    rf"|\b({_TOTAL_WORD}):?$"
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,7 @@ def _read_parquet(path: Path, spelling: Spelling) -> _Text:
     names = schema.names()
     found = find_columns(names, spelling.columns)
     _check_rows(path, table.select(pl.len()).collect().item())
-    typed = all(schema[names[at]].is_numeric() for role, at in found.items() if role not in KEYS)
+    typed = all(schema[names[at]].is_numeric() for role, at in found.items() if role in FIGURES)
     cells = _select(table, found, first_row=1)
     decimal: Decimal | None = "." if typed else spelling.decimal
     return _Text(cells, {role: names[at] for role, at in found.items()}, decimal)
@@ -142,7 +147,8 @@ def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | Non
     for role in KEYS:
         refuse(cells[role], cells[role].str.contains("^-*$"), f"the {role} is missing")
     day = day_numbers(cells["day"], dates)
-    bidder, starts = _bidders(cells)
+    keyword, advertiser = _name_numbers(cells["keyword"]), _name_numbers(cells["advertiser"])
+    bidder, starts = _bidders(cells, keyword, advertiser)
     days, bidders = int(day.max()) + 1, int(starts[-1])
     if days * bidders > MAX_CELLS:
         raise UserError(
@@ -156,6 +162,10 @@ def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | Non
         raise BadCell("advertiser", again[0], problem)
 
     figures = _figures(cells, decimal)
+    page = day * len(starts) + keyword
+    for name, part, whole in ((advertiser, cell.to_numpy(), page), (keyword, page, day)):
+        if (totals := _subtotals(name, part, whole, figures)).any():
+            return _to_log(cells.filter(~totals), decimal, dates)
 
     def grid(role: str) -> Floats:
         return tally(cell.to_numpy(), figures[role], days * bidders).reshape(days, bidders)
@@ -166,9 +176,26 @@ def _to_log(cells: pl.DataFrame, decimal: Decimal | None, dates: DateOrder | Non
     return Log(starts, bids, impressions, clicks, grid("cost"), grid("position"), rates)
 
 
-def _bidders(cells: pl.DataFrame) -> tuple[Ints, Ints]:
+def _subtotals(name: Ints, part: Ints, whole: Ints, figures: dict[str, Floats]) -> np.ndarray:
+    """The rows of each name whose part of a whole always adds up the other parts.
+
+    A total that has a day and a bid looks like any other row, so only its figures give it away.
+    """
+
+    def summed(index: Ints, counts: np.ndarray) -> Floats:
+        return tally(index, counts, 0)[index]
+
+    impressions, clicks = figures["impressions"], figures["clicks"]
+    own = summed(part, impressions)
+    parts = np.rint(summed(whole, ratio(impressions, own)))  # Those with impressions.
+    adds_up = 2 * own == summed(whole, impressions)
+    adds_up &= 2 * summed(part, clicks) == summed(whole, clicks)
+    telling = adds_up & (parts > 2) & (clicks > 0)
+    return (summed(name, telling) > 0) & (summed(name, ~adds_up & (parts > 1)) == 0)
+
+
+def _bidders(cells: pl.DataFrame, keyword: Ints, advertiser: Ints) -> tuple[Ints, Ints]:
     """Each row's bidder, and each keyword's first. They are in order of name."""
-    keyword, advertiser = _name_numbers(cells["keyword"]), _name_numbers(cells["advertiser"])
     _, example, bidder = np.unique(
         keyword << 32 | advertiser, return_index=True, return_inverse=True
     )
@@ -188,8 +215,13 @@ def _name_numbers(column: pl.Series) -> Ints:
 
 def _figures(cells: pl.DataFrame, decimal: Decimal | None) -> dict[str, Floats]:
     """Each row's numbers by role, checked against each other. A blank becomes 0."""
-    roles = [role for role in cells.columns if role not in (*KEYS, "row", "label", "surplus")]
+    roles = [role for role in cells.columns if role in FIGURES]
     columns = {role: Figures(cells[role], role in ("impressions", "clicks")) for role in roles}
+    for column in cells:
+        if column.name in (*MONEY, "currency"):
+            require_one_currency(column)
+        if column.name in roles and column.name != "rate":
+            refuse(column, column.str.ends_with("%"), "{} is a percentage, as only a rate may be")
     shared = common_mark(columns.values())
     read = {role: one.read(decimal or one.mark() or shared) for role, one in columns.items()}
     figures = {

@@ -106,6 +106,60 @@ def test_export_with_semicolons_decimal_commas_and_daily_totals(read):
     assert_is_the_log(read(saved([*rows, ["©2025 Ads Inc. All rights reserved."]], ";")))
 
 
+@pytest.mark.parametrize(("amount", "zero"), [(" {} € ", " -   € "), (" ${} ", " $-   ")])
+def test_accounting_format_shows_zero_as_a_dash(read, amount, zero):
+    rows = [(*row[:-1], amount.format(row[-1]) if row[-1] else zero) for row in ROWS]
+    assert_is_the_log(read(saved([HEADER.split(","), *rows])))
+
+
+@pytest.mark.parametrize("label", ["Totaal", "Eindtotaal", "Totale complessivo", "boots Ergebnis"])
+def test_totals_in_other_languages(read, label):
+    header, rows = clean().split("\n", 1)
+    assert_is_the_log(read(f"{header}\n,{label},,,24900,1148,1397\n{rows}"))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [[("keyword",)], [()], [("keyword",), ()]],
+    ids=["by keyword", "by day", "both"],
+)
+def test_subtotals_that_fill_every_cell_are_known_by_their_figures(read, levels):
+    more = [(row[0], "socks", "Elm", 1.0, 70, 3, 1.5) for row in ROWS[::4]]
+    rows = pl.DataFrame(ROWS + more, HEADER.split(","), orient="row")
+    totals = [
+        rows.group_by("day", *level).agg(pl.col("bid", "impressions", "clicks", "cost").sum())
+        for level in levels
+    ]
+    log = read(pl.concat([rows, *totals], how="diagonal").write_csv(null_value="(alle)"))
+    assert log.starts.tolist() == [0, 3, 4, 5]
+    assert log.clicks.sum() == rows["clicks"].sum()
+
+
+def test_advertiser_that_equals_its_rivals_is_no_subtotal(read):
+    twins = "1,k,a,1,9,1,1\n1,k,b,1,9,1,1\n"
+    by_chance = "1,m,c,1,8,2,1\n1,m,d,1,4,1,1\n1,m,e,1,4,1,1\n2,m,c,1,8,2,1\n2,m,d,1,4,1,1\n"
+    assert read(f"{HEADER}\n{twins}{by_chance}").starts.tolist() == [0, 2, 5]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,k,a,$1,0,0,0,\n1,k,b,2,0,0,0,\n1,k,c,¥150,0,0,0,", r"'bid': '¥150' is not in \$"),
+        ("1,k,a,1,0,0,0,EUR\n1,k,b,2,0,0,0,--\n1,k,c,9,0,0,0,SEK", "'Currency code': 'SEK'"),
+    ],
+)
+def test_two_currencies_are_refused(read, rows, message):
+    with pytest.raises(UserError, match=f"row 4, column {message}"):
+        read(f"{HEADER},Currency code\n{rows}")
+
+
+def test_header_with_line_breaks_in_its_cells(read):
+    header = 'Day,Keyword,Account,"Max.\nCPC",Impr.,Clicks,"Cost\n(EUR)"'
+    assert_is_the_log(read(clean().replace(HEADER, header)))
+    with pytest.raises(UserError, match=r"row 2, column 'Max\. CPC'"):
+        read(f"{header}\n1,k,a,auto,0,0,0")
+
+
 def test_row_of_units_and_names_typed_a_little_differently(read):
     header, rows = clean().split("\n", 1)
     rows = rows.replace("Ash", "Ａｓｈ.", 1).replace("hats, red", "Hats,\u00a0 red", 1)
@@ -123,6 +177,10 @@ def test_exports_pasted_one_below_the_other(read):
         "%m/%d/%Y",
         "%d/%m/%y",
         "%Y%m%d",
+        "%d%m%Y",
+        "%-m%d%Y",
+        "%-d%m%y",
+        "%y%m%d",
         "%Y/%m/%d",
         "%d-%b-%y",
         "%A, %B %d, %Y",
@@ -180,6 +238,7 @@ def test_parquet(tmp_path):
     [
         ("1,k,A,1,9,1,1", "column 'advertiser': row 2 has the same day, keyword and advertiser"),
         ("2,k,a,auto,9,1,1", "column 'bid': 'auto' is not a number"),
+        ("2,k,a,+10%,9,1,1", "column 'bid': '+10%' is a percentage"),
         ("2,k,a,inf,9,1,1", "column 'bid': 'inf' is not a number"),
         ("2,k,a,1e300,9,1,1", "column 'bid': '1e300' is out of range"),
         ("2,k,a,--,9,1,1", "column 'bid': '--' is no bid, yet the ad was shown"),
