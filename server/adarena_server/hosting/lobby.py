@@ -116,10 +116,11 @@ class Lobby:
     def _turn_out(self, register: Register) -> None:
         """End the session of each password that is no longer valid, whatever the broker does."""
         secrets = register.secrets
-        for name in [name for name, old in self._secrets.items() if secrets.get(name) != old]:
-            del self._secrets[name]
-            link = self.guests[name].link
-            link.goodbye(f"The host has revoked this URL of {name}.", error=True)
+        for name, guest in list(self.guests.items()):
+            link = guest.link
+            if self._secrets.get(name) != secrets.get(name):
+                self._secrets.pop(name, None)
+                link.goodbye(f"The host has revoked this URL of {name}.", error=True)
             if name not in secrets:
                 del self.guests[name]
                 self._listening.pop(name).cancel()

@@ -6,7 +6,9 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import Final
 
+from adarena_protocol.errors import UserError
 from adarena_server.fixtures import GameRecord
 from adarena_server.game.rules import Rules
 from adarena_server.hosting.competition import Competition
@@ -16,6 +18,8 @@ from adarena_server.hosting.telemetry import tell
 from adarena_server.schedule import schedule
 from adarena_server.seeds import new_seed
 from adarena_server.store import Round, Store
+
+MAX_GAMES: Final = 100_000  # In one round, whose schedule is held in memory.
 
 # Given a label, a total and how many are done, yields the call that adds one.
 Progress = Callable[[str, int, int], AbstractContextManager[Callable[[], None]]]
@@ -88,6 +92,11 @@ class Rounds:
         seats = self._book.rules.advertisers
         size = field_size(len(entrants), each, seats)
         games = size * each // seats
+        if games > MAX_GAMES:
+            raise UserError(
+                f"{each:,} games for each of {size} agents make {games:,} in {name}, and a round "
+                f"has at most {MAX_GAMES:,}; ask for fewer"
+            )
         house, first = self._house.take(size - len(entrants)), self._book.reserve(games)
         return self._book.begin(
             name, games, first=first, each=each, entrants=sorted(entrants), house=house

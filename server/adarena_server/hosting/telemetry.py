@@ -1,8 +1,9 @@
 """What the server tells its operator: a log of events, and Prometheus metrics."""
 
 import logging
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -43,11 +44,18 @@ class _JsonLines(logging.Formatter):
         return to_json(line, inf_nan_mode="null").decode()
 
 
+class _LogFile(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is for the store to report, once and without a traceback."""
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+
 @contextmanager
 def logging_to(folder: Path) -> Iterator[None]:
     """Keep every event in the competition's folder, as one JSON object to a line."""
     (folder / LOG).parent.mkdir(exist_ok=True)
-    handler = RotatingFileHandler(folder / LOG, "a", LOG_BYTES, OLD_LOGS, "utf-8")
+    handler = _LogFile(folder / LOG, "a", LOG_BYTES, OLD_LOGS, "utf-8")
     handler.setFormatter(_JsonLines())
     log.setLevel(logging.DEBUG)
     log.addHandler(handler)
@@ -55,7 +63,8 @@ def logging_to(folder: Path) -> Iterator[None]:
         yield
     finally:
         log.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):
+            handler.close()
 
 
 class Metrics:

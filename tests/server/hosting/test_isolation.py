@@ -17,9 +17,11 @@ from adarena_protocol.errors import UserError
 from adarena_protocol.frames import MAX_FRAME, pack, unpack_from_server
 from adarena_protocol.messages import Bundle, Bye, Goodbye, Hello, Notice
 from adarena_protocol.topics import to_agent, to_server
+from adarena_server.files import write_atomically
 from adarena_server.fixtures import unpack_history
 from adarena_server.hosting import guest, mosquitto
 from adarena_server.hosting.audit import refusal
+from adarena_server.hosting.certificate import generate
 from adarena_server.hosting.entrants import await_server, revoke_entrant
 
 
@@ -176,6 +178,21 @@ async def test_tls_admits_only_the_pinned_certificate(host):
         await host.connect("ada")
         await games
     assert [seat.missed for seat in host.seats("ada")] == [0]
+
+
+async def test_a_renewed_certificate_is_served_without_a_restart(host):
+    own = host.folder / "own.pem"
+    host.folder.mkdir()
+    own.write_bytes(generate("127.0.0.1"))
+    host.create("ada", broker={"tls": True}, certificate={"chain": own.name, "key": own.name})
+    async with host.serve():
+        old = host.address("ada")
+        assert await refusal(old) is None
+        write_atomically(own, generate("127.0.0.1"))
+        host.add("bob")
+        assert await asyncio.to_thread(await_server, host.folder)
+        assert await refusal(host.address("bob")) is None
+        assert "does not match the pin" in await refusal(old)
 
 
 @pytest.mark.parametrize(

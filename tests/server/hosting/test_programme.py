@@ -315,6 +315,16 @@ async def test_a_full_disk_ends_the_server_and_tells_no_score(host, caplog):
     assert len(host.records("round-1")) == 4
 
 
+async def test_a_round_too_large_to_hold_is_refused_before_it_begins(host):
+    host.create(*(f"team-{number}" for number in range(9)))
+    with pytest.raises(UserError, match="at most 100,000"):
+        async with host.playing(games=100_000) as (server, games):
+            for guest in server.lobby.guests.values():
+                guest.patience = 0
+            await games
+    assert not host.rounds()
+
+
 async def test_a_second_server_or_a_taken_port_is_refused(host, tmp_path):
     host.create()
     async with host.serve():
