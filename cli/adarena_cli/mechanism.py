@@ -167,6 +167,10 @@ def verify(
 
     predicted = read_predictions(rules)
     outcome = compare_tournaments(before, after, load_rules(rules))
+    if predicted and not outcome.changed:
+        raise UserError(
+            f"{before} was played under {rules} too; give first the tournament that it came from"
+        )
     realised = {name: getattr(outcome, name) for name in LABELS}
     revenue = {
         "before": outcome.before,

@@ -66,7 +66,7 @@ class Results:
 
 def play(
     *agents: Agents,
-    seed: int | None = None,
+    seed: int | str | None = None,
     rules: RulesLike = "tac2010",
     capacities: Sequence[int] | None = None,
 ) -> Results:

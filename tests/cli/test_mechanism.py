@@ -55,7 +55,7 @@ def test_rule_learnt_from_a_tournament_earns_more_from_its_live_bidders(adarena,
     (tmp_path / "poor.toml").write_text("days = 20\nsquashing = 4\nregular_reserve = 0.02")
     play = "tournament", "--games", 8, "--seed", 1, "--in-process", "--workers", 1
     adarena(*play, "--rules", "poor.toml", "--out", "before")
-    lesson = learn(tmp_path / "before")
+    lesson = learn(f"{tmp_path}/before")
     (tmp_path / "learnt.toml").write_bytes(lesson.rule_file().encode())
     adarena(*play, "--rules", "learnt.toml", "--out", "after")
 
@@ -67,6 +67,9 @@ def test_rule_learnt_from_a_tournament_earns_more_from_its_live_bidders(adarena,
     )
     assert result["revenue"]["predicted"] > result["revenue"]["before"]
     assert result["realised"]["revenue"]["mean"] > 0
+    assert "learnt.toml too" in adarena.error(
+        "mechanism", "verify", "learnt.toml", "after", "after"
+    )
     with pytest.raises(UserError, match="not played under this rule file"):
         compare_tournaments(
             tmp_path / "after", tmp_path / "before", load_rules(tmp_path / "learnt.toml")

@@ -26,7 +26,7 @@ from adarena_server.game.rules import Rules
 class Lesson:
     """The advice, if the log allowed any, and what to do in either case.
 
-    >>> lesson = learn(Path("examples/bid_log.csv"))
+    >>> lesson = learn("examples/bid_log.csv")
     >>> lesson.changed, lesson.advice.revenue.significant
     (True, True)
     """
@@ -110,13 +110,13 @@ class Lesson:
 
 
 def learn(
-    source: Path,
+    source: str | Path,
     settings: Settings | None = None,
     spelling: Spelling | None = None,
     advance: Callable[[], None] = lambda: None,
 ) -> Lesson:
     """Learn from a tournament's folder, or from a CSV or Parquet file."""
-    settings, rules = settings or Settings(), None
+    source, settings, rules = Path(source), settings or Settings(), None
     if source.is_dir():
         if settings.exponent is not None:
             raise UserError("a tournament records its own rule, so leave out --exponent")

@@ -191,7 +191,8 @@ def _subtotals(name: Ints, part: Ints, whole: Ints, figures: dict[str, Floats]) 
     adds_up = 2 * own == summed(whole, impressions)
     adds_up &= 2 * summed(part, clicks) == summed(whole, clicks)
     telling = adds_up & (parts > 2) & (clicks > 0)
-    return (summed(name, telling) > 0) & (summed(name, ~adds_up & (parts > 1)) == 0)
+    against = ~adds_up & (parts > 1)
+    return np.asarray((summed(name, telling) > 0) & (summed(name, against) == 0))
 
 
 def _bidders(cells: pl.DataFrame, keyword: Ints, advertiser: Ints) -> tuple[Ints, Ints]:

@@ -69,6 +69,7 @@ class Outcome:
     """What the same agents did on the same seeds under two rules."""
 
     games: int
+    changed: bool  # Whether the rules differ at all.
     before: float  # The publisher's revenue per game.
     after: float
     revenue: Gain
@@ -79,12 +80,13 @@ class Outcome:
 def compare_tournaments(before: Path, after: Path, rules: Rules) -> Outcome:
     """Pair the games of two folders, of which the second must have been played under `rules`."""
     with Store(before) as old, Store(after) as new:
+        logged = _latest_round(old)
         if _latest_round(new).rules != rules:
             raise UserError(f"{after} was not played under this rule file; give it with --rules")
-        was, now = (one.model_dump(exclude=AUCTION) for one in (_latest_round(old).rules, rules))
+        was, now = (one.model_dump(exclude=AUCTION) for one in (logged.rules, rules))
         if other := [key for key in now if was[key] != now[key]]:
             raise UserError(f"{before} and {after} differ in more than the auction: in {other[0]}")
-        first, second, seed = _totals(old), _totals(new), _latest_round(old).seed
+        first, second, seed = _totals(old), _totals(new), logged.seed
     if not (shared := sorted(first.keys() & second.keys())):
         raise UserError(
             f"{before} and {after} have no game in common; play the same agents with --seed {seed}"
@@ -93,7 +95,8 @@ def compare_tournaments(before: Path, after: Path, rules: Rules) -> Outcome:
         np.array([totals[game] for game in shared]).T for totals in (first, second)
     )
     revenues = float(old_totals[0].mean()), float(new_totals[0].mean())
-    return Outcome(len(shared), *revenues, *map(compare, new_totals, old_totals))
+    gains = map(compare, new_totals, old_totals)
+    return Outcome(len(shared), logged.rules != rules, *revenues, *gains)
 
 
 def _totals(store: Store) -> dict[tuple[int, tuple[str, ...]], tuple[float, int, float]]:
