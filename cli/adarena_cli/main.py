@@ -1,4 +1,4 @@
-"""The entry point: gathers the commands, and turns a user's mistake into a message."""
+"""Gathers the commands, and turns a user's mistake into a message."""
 
 import os
 import signal
