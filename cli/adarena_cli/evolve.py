@@ -160,7 +160,7 @@ def thesis(
     deadline: Deadline = 10.0,
     json: Json = False,
 ) -> None:
-    """Make Figures 6.1-6.3 and Tables 6.2-6.4 of Rajan 2011, from about 8,600 games a repeat.
+    """Make Figures 6.1-6.3 and Tables 6.2-6.4 of Rajan 2011, from about 9,500 games a repeat.
 
     Example: `adarena study thesis --in-process --out runs/thesis`
     """

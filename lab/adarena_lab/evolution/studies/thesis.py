@@ -65,35 +65,38 @@ Contest = Mapping[str, Totals]
 
 
 def reproduce(study: Study, generations: int = 400, games: int = 40) -> Findings:
-    """Each repeat evolves three populations, and plays three contests of `games` games."""
+    """Each repeat evolves four populations, and plays four contests of `games` games."""
     early = math.ceil(generations / 4)  # The encodings meet after 100 of the 400 (6.0.2).
     main, contests = [], []
     for seed in study.seeds():
         recipe = Recipe.of("thesis", seed=seed, generations=generations)
         eda = study.evolve("eda", recipe)
         ga = study.evolve("ga", recipe.model_copy(update={"optimiser": "ga"}))
-        changes = {"encoding": "position", "generations": early}
-        position = study.evolve("position", recipe.model_copy(update=changes))
+        brief = recipe.model_copy(update={"generations": early})
+        position = study.evolve("position", brief.model_copy(update={"encoding": "position"}))
+        # Mutation fades over a run, so only a run of the same length is the position run's equal.
+        roi = study.evolve("roi", brief)
         main.append(eda)
         best = _fittest(eda, generations, EDA)
-        pairs = _fittest(eda, early, *ROI_PAIR) | _fittest(position, early, *POSITION_PAIR)
+        by_position = _fittest(position, early, *POSITION_PAIR)
         contests.append(
             (
                 (best, HEURISTICS),
-                (pairs, ("dummy",)),
+                (_fittest(eda, early, *ROI_PAIR) | by_position, ("dummy",)),
                 (best | _fittest(ga, generations, GA), ("dummy",)),
+                (_fittest(roi, early, *ROI_PAIR) | by_position, ("dummy",)),
             )
         )
     roster = parse_roster(["evolved", *HEURISTICS])
     with study.venue.pool(RULES, roster, study.folder, history=True) as pool:
-        field, encodings, optimisers = (
+        field, encodings, optimisers, equals = (
             [
                 _contest(pool.play, genomes, others, games, study.test_seed(kind, repeat))
                 for repeat, (genomes, others) in enumerate(lineups)
             ]
             for kind, lineups in enumerate(zip(*contests, strict=True))
         )
-    return _findings(main, field, encodings, optimisers)
+    return _findings(main, field, encodings, optimisers, equals)
 
 
 def _fittest(result: Result, number: int, *names: str) -> dict[str, Rival]:
@@ -160,6 +163,7 @@ def _findings(
     field: Sequence[Contest],
     encodings: Sequence[Contest],
     optimisers: Sequence[Contest],
+    equals: Sequence[Contest],
 ) -> Findings:
     agents = [contest[EDA] for contest in field]
     groups = {name: [match] for match, name in enumerate(MATCHES)}
@@ -176,6 +180,7 @@ def _findings(
     duel = {name: _measures(optimisers, name) for name in (EDA, GA)}
     gaps = {
         "ROI less position": _gap(encodings, ROI_PAIR, POSITION_PAIR),
+        "ROI less position, runs of equal length": _gap(equals, ROI_PAIR, POSITION_PAIR),
         "EDA less GA": _gap(optimisers, [EDA], [GA]),
     }
     last = Estimate.of([run.coordinator.fitness[-1].max() for run in main])
