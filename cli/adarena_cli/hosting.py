@@ -88,9 +88,12 @@ def add(
     from collections.abc import Mapping
 
     from adarena_server.hosting.classlist import Member, read_class_list, write_urls
-    from adarena_server.hosting.entrants import add_entrants
+    from adarena_server.hosting.entrants import add_entrants, read_register
 
-    if name and not csv and Path(name).suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
+    suffix = Path(csv or name or "").suffix.lower()
+    if suffix in (".xls", ".xlsx", ".xlsm", ".ods", ".numbers"):
+        raise UserError(f"{csv or name} is a workbook; save the class list as CSV UTF-8")
+    if name and not csv and suffix in (".csv", ".tsv", ".txt"):
         csv, name = Path(name), None
     if (name is None) == (csv is None):
         raise UserError("give either one NAME or one class list")
@@ -101,6 +104,7 @@ def add(
         if out and urls:
             write_urls(out, members, urls)
 
+    before = read_register(folder).accounts
     urls = add_entrants(
         folder, names, known="renew" if renew else "skip" if csv else "refuse", deliver=deliver
     )
@@ -113,10 +117,13 @@ def add(
         elif not out:
             for name, url in urls.items():
                 print(f"{name}\t{url}" if csv else url)
-    if csv or out:
+    if csv or out or renew:
+        renewed = len(urls.keys() & before.keys())
         where = f"; their URLs are in {out}" if out and urls else ""
         kept = f" {len(names) - len(urls)} were registered already." * (len(urls) < len(names))
-        stderr.print(f"Added {len(urls)} entrants{where}.{kept}", soft_wrap=True)
+        stderr.print(
+            f"{len(urls) - renewed} added, {renewed} renewed{where}.{kept}", soft_wrap=True
+        )
 
 
 @entrant.command("list")

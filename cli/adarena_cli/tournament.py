@@ -105,6 +105,9 @@ def export(
         Path | None, typer.Option(metavar="DIR", help="Where to write. Default: DIR/export.")
     ] = None,
     format: Annotated[list[Format] | None, typer.Option(help="Default: both.")] = None,
+    round: Annotated[
+        str | None, typer.Option(help="Only this ended round, with a store that anyone can replay.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Write the stored games as tidy CSV and Parquet: games, scores, queries and users.
@@ -112,13 +115,21 @@ def export(
     Example: `adarena export runs/first --format parquet`
     """
     from adarena_server.export import export as write
+    from adarena_server.export import public_games, publish
     from adarena_server.store import Store
 
     with Store(folder) as store:
-        if not (games := len(store.numbers())):
-            raise UserError(f"{folder} has no finished games yet")
+        games, out = len(public_games(store, round)), out or folder / "export" / (round or "")
+        if secret := len(store.numbers(round)) - games:
+            stderr.print(f"{secret} games are left out: their round has not ended.")
+        if not games:
+            raise UserError(f"{folder} has no finished games yet" + " to publish" * bool(secret))
+        if round and (out / store.path.name).exists():
+            raise UserError(f"{out} holds a store already; choose another --out")
         with progress("Games", games) as advance:
-            paths = write(store, out or folder / "export", format or list(Format), advance)
+            paths = write(store, out, format or list(Format), advance, round)
+        if round:
+            paths.append(publish(store, round, out))
     if json:
         print_json({"games": games, "files": paths})
     else:

@@ -16,11 +16,34 @@ from adarena_server.tables import TABLES
 CHUNK: Final = 16  # Games in memory at once.
 
 
+def public_games(store: Store, round: str | None = None) -> list[int]:
+    """The games of this round or of all, except open ones, whose seeds and bids are secret."""
+    rounds = store.rounds()
+    if round and round not in rounds:
+        raise UserError(f"{store.folder} has no round {round}, only {', '.join(rounds) or 'none'}")
+    ended = [name for name in ([round] if round else rounds) if not rounds[name].open]
+    return sorted(number for name in ended for number in store.numbers(name))
+
+
+def publish(store: Store, round: str, folder: Path) -> Path:
+    """Write a store of one ended round alone, which anyone can replay, view and export."""
+    numbers = public_games(store, round)
+    with Store(folder, write=True) as copy:
+        copy.save_round(store.rounds()[round])
+        for number in numbers:
+            copy.add(store.record(number))
+    return copy.path
+
+
 def export(
-    store: Store, folder: Path, formats: Sequence[str], advance: Callable[[], None] = lambda: None
+    store: Store,
+    folder: Path,
+    formats: Sequence[str],
+    advance: Callable[[], None] = lambda: None,
+    round: str | None = None,
 ) -> list[Path]:
     """Write each table in each of `csv` and `parquet`, calling `advance` after each game."""
-    records = store.records()
+    records = map(store.record, public_games(store, round))
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{table}.{suffix}" for table in TABLES for suffix in formats]
     with tempfile.TemporaryDirectory(dir=folder, prefix=".parts") as scratch:

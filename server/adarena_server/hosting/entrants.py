@@ -99,6 +99,7 @@ def add_entrants(
 
     Args:
         known: What to do with a name that is registered already. Renewing voids its old URL.
+            A revoked name is renewed only when it is given alone.
         deliver: Gets the URLs first. If it raises, nobody is registered.
     """
     place = public_address(folder, load_competition(folder))
@@ -111,7 +112,7 @@ def add_entrants(
             if existing := register.find(name):
                 if known == "refuse":
                     raise UserError(f"{existing} is registered already; --renew gives it a new URL")
-                if known == "skip":
+                if known == "skip" or (len(names) > 1 and not register.accounts[existing].secret):
                     continue
                 name = existing
             password = new_password()

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import itertools
 import secrets
 import time
 from typing import Final
 
 from adarena_protocol.address import Address
-from adarena_protocol.frames import Malformed, pack
+from adarena_protocol.frames import Malformed
 from adarena_protocol.messages import AgentMessage, Bye, Hello, Notice
 from adarena_protocol.topics import to_agent, to_server
 from adarena_server.hosting.broker import stay_connected
@@ -93,8 +94,9 @@ class Guest:
         self.slow = False
         self._metrics = metrics
         self._was_online = False
-        self._marker = Bye(session=secrets.token_hex(8))  # The entrant can never see or send it.
-        self._marker_frame, self._returned = next(pack([self._marker])), asyncio.Event()
+        self._stamp = secrets.token_hex(8)  # In every marker. The entrant can never see one.
+        self._markers = itertools.count()
+        self._latest, self._returned = b"", asyncio.Event()
         self.connection = MqttGateway(login, {name: link}, admit=self._admit).connection
         link.listeners.append(self._note_presence)
 
@@ -121,8 +123,9 @@ class Guest:
             link.overdrawn.clear()
 
     def _admit(self, link: Link, frame: bytes) -> bool:
-        if frame == self._marker_frame:
-            self._returned.set()
+        if self._stamp.encode() in frame:
+            if self._latest in frame:  # A repeat of an earlier one vouches for nothing since.
+                self._returned.set()
             return False
         return self.link.spend(1 + len(frame) / 1024)
 
@@ -149,9 +152,11 @@ class Guest:
     async def _send_marker(self) -> float:
         """The seconds that it takes to come back."""
         start, pause = time.monotonic(), 1.0
+        marker = Bye(session=f"{self._stamp}-{next(self._markers)}.")
+        self._latest = marker.session.encode()
         self._returned.clear()
         while not self._returned.is_set():
-            self.connection.send(to_server(self.name), self._marker)
+            self.connection.send(to_server(self.name), marker)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._returned.wait()

@@ -25,6 +25,7 @@ RETRY: Final = 5.0
 SLOW: Final = 10  # Times the median pace,
 BRISK: Final = 0.05  # and more than these seconds a day.
 CROWD: Final = 3  # If this many fall silent at once, and nobody speaks, the host's network is down.
+TOGETHER: Final = 5.0  # Seconds. A connected agent says hello more often than this.
 LONGEST_SILENCE: Final = 3600.0
 SPARE_FILES: Final = 200
 REVOKED: Final = Miss("absent", "its account was revoked")
@@ -153,15 +154,19 @@ class Lobby:
             guest.link.strand(True)
 
     def _watch_network(self) -> None:
-        """The broker can be well while nobody outside reaches it."""
+        """The broker can be well while nobody outside reaches it, whether lines close or hang."""
         links, moment = [g.link for g in self.guests.values()], self._competition.deadline / 2
         last_word = max((link.spoke for link in links), default=0)
         silence = asyncio.get_running_loop().time() - last_word
-        if not moment < silence < LONGEST_SILENCE:
+        lost = (
+            link.spoke > last_word - TOGETHER and (not link.online or link.waited() > moment)
+            for link in links
+        )
+        if self.farewell or not last_word or not moment < silence < LONGEST_SILENCE:
             self._unreachable = False
         elif self._unreachable:
             self.renew_patience()
-        elif sum(link.online and link.waited() > moment for link in links) >= CROWD:
+        elif sum(lost) >= CROWD:
             warn("unreachable", "All entrants have fallen silent. Clocks stop until they are back")
             self._unreachable = True
             self._excuse_outage()

@@ -68,7 +68,8 @@ class Programme:
             return None
         results = self._book.store.results(before.name)
         table = await asyncio.to_thread(standings, results)
-        return [row.agent for row in table if row.agent in self._lobby.guests][: plan.best]
+        eligible = self._book.took_part(before.name) & self._lobby.guests.keys()
+        return [row.agent for row in table if row.agent in eligible][: plan.best]
 
     async def _await_first(self, round: str, field: list[str] | None) -> None:
         """With nobody there the fault is likely the host's, and a round cannot be played twice."""
@@ -97,6 +98,10 @@ class Programme:
         if not chosen:
             await self._lobby.gather()
             chosen = self._rounds.begin(self._book.new_name(INSTANT), [*self._lobby.guests], games)
+        elif self._book.played[chosen.name] != chosen.games and (
+            field := [*self._book.took_part(chosen.name) & self._lobby.guests.keys()]
+        ):
+            await self._await_first(chosen.name, field)
         await self._rounds.play(chosen)
 
     def greeting(self, name: str) -> str:

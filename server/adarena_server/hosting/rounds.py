@@ -48,6 +48,14 @@ class Book:
     def unfinished(self) -> list[Round]:
         return [round for round in self.rounds.values() if round.open]
 
+    def took_part(self, round: str) -> set[str]:
+        """The agents that have answered at least once in its stored games."""
+        sql = (
+            "SELECT DISTINCT agent FROM games JOIN seats USING (game) "
+            "WHERE round = ? AND response_max IS NOT NULL"
+        )
+        return {agent for (agent,) in self.store.query(sql, round)}
+
     def new_name(self, stem: str) -> str:
         return next(n for i in itertools.count(1) if (n := f"{stem}-{i}") not in self.rounds)
 

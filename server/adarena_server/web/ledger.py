@@ -128,8 +128,12 @@ class Ledger:
         return bool(games)
 
     def latest(self, agent: str | None = None) -> str | None:
-        """The last round in which this agent, or anybody, has finished a game."""
-        for name in reversed(self.rounds):
+        """The last round in which this agent, or anybody, has finished a game.
+
+        A scheduled round comes before any ladder, so that practice never hides a result.
+        """
+        newest_first = list(reversed(self.rounds))
+        for name in sorted(newest_first, key=lambda name: self.rounds[name].games is None):
             if self.played[name] and (agent is None or agent in self.tallies[name]):
                 return name
         return next(reversed(self.rounds), None) if agent is None else None

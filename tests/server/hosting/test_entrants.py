@@ -50,6 +50,7 @@ def test_a_revoked_name_stays_taken_until_it_is_renewed(folder):
     add_entrants(folder, ["Ada"])
     assert revoke_entrant(folder, "ada") == "Ada"
     assert add_entrants(folder, ["ada"], known="skip") == read_register(folder).secrets == {}
+    assert list(add_entrants(folder, ["ada", "cy"], known="renew")) == ["cy"]
     assert list(add_entrants(folder, ["ada"], known="renew")) == ["Ada"]
     with pytest.raises(UserError, match="no entrant 'bob'"):
         revoke_entrant(folder, "bob")

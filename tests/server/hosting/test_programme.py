@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from adarena import Agent, Bids
 from adarena.client import connect
 from adarena_protocol.errors import UserError
+from adarena_server.export import public_games, publish
 from adarena_server.fixtures import unpack_history
 from adarena_server.hosting.competition import quiet_port
 from adarena_server.hosting.entrants import revoke_entrant
@@ -258,6 +259,36 @@ async def test_nobody_is_charged_while_the_host_is_unreachable(host, gate, monke
             await asyncio.sleep(3)
         await games
     assert [seat.missed for seat in host.records()[0].seats] == [0] * 8
+
+
+async def test_a_round_stands_still_when_every_line_closes(host, gate):
+    names = ["ada", "bob", "cy"]
+    host.create(*names, deadline=2.0, wait=3)
+    async with host.playing(games=1) as (_server, games):
+        agents = [host.connect(name, gate.agent) for name in names]
+        await host.until(lambda: len(gate.seen) == 3)
+        await asyncio.gather(*map(host.stop, agents))
+        await asyncio.sleep(4)
+        await asyncio.gather(games, *map(host.connect, names))
+    assert [seat.missed for seat in host.records()[0].seats] == [0] * 8
+
+
+async def test_an_absent_entrant_does_not_qualify_and_only_ended_rounds_are_published(host):
+    class Reckless(Agent):
+        def bid(self, report):
+            return Bids(bid=[900.0] * 16)
+
+    rounds = [{"name": "heat", "games": 4}, {"name": "final", "games": 4, "best": 2}]
+    host.create("absent", "ada", wait=3, rounds=rounds)
+    async with host.playing():
+        host.connect("ada", Reckless)
+        await host.until(lambda: "ladder-1" in host.rounds() and host.records("ladder-1"))
+    assert host.rounds()["final"].settings["entrants"] == ["ada"]
+    with Store(host.folder) as store:
+        assert public_games(store) == store.numbers("heat") + store.numbers("final")
+        publish(store, "final", host.folder / "public")
+    with Store(host.folder / "public") as public:
+        assert list(public.records()) == host.records("final")
 
 
 async def test_an_entrant_that_restarts_takes_up_its_game(host, gate):
