@@ -89,12 +89,15 @@ def _disturbances(record: GameRecord) -> list[tuple[str, Fault]]:
 def _results(
     play: Play, trials: Sequence[Sequence[Trial]], tables: Sequence[Sequence[Params]]
 ) -> list[list[list[SeatResult]]]:
-    """`[table][trial][open seat]`, where each table of candidates plays its own trials."""
-    pairs = list(zip(trials, tables, strict=True))
-    fixtures = [trial.filled(table) for own, table in pairs for trial in own]
+    """`[trial][table][open seat]`, where each table of candidates plays as many trials of its own.
+
+    Games with the same rivals are sent together, as they keep in step and share MQTT frames.
+    """
+    rounds = list(zip(*trials, strict=True))
+    fixtures = [t.filled(table) for each in rounds for t, table in zip(each, tables, strict=True)]
     learners = {trial.fixture.agents[seat] for trial in trials[0] for seat in trial.seats}
     records = iter(play_fairly(play, fixtures, learners))
-    return [[_open_seats(trial, next(records)) for trial in own] for own in trials]
+    return [[_open_seats(trial, next(records)) for trial in each] for each in rounds]
 
 
 def _open_seats(trial: Trial, record: GameRecord) -> list[SeatResult]:
@@ -106,11 +109,11 @@ def mean_scores(
 ) -> Floats:
     """`[table, open seat]`. Raises UserError if no candidate ever managed to bid."""
     played = _results(play, trials, tables)
-    seats = [seat for table in played for game in table for seat in game]
+    seats = [seat for games in played for game in games for seat in game]
     if all(seat.faults and not seat.impressions for seat in seats):
         raise UserError(f"{seats[0].agent} failed in every game: {seats[0].faults[0].reason}")
-    scores = [[[seat.score for seat in game] for game in table] for table in played]
-    return np.asarray(np.mean(scores, axis=1))
+    scores = [[[seat.score for seat in game] for game in games] for games in played]
+    return np.asarray(np.mean(scores, axis=0))
 
 
 def seating(candidates: int, seats: int, rng: np.random.Generator) -> Ints:
@@ -140,7 +143,9 @@ def race(play: Play, heats: Sequence[Sequence[Trial]], candidates: Sequence[Para
     """The winner's index. After each heat, the half with the lower total so far drops out."""
     running, totals = np.arange(len(candidates)), np.zeros(len(candidates))
     for heat in heats:
-        totals[running] += len(heat) * paired_fitness(play, heat, [candidates[i] for i in running])
+        totals[running] += len(heat) * paired_fitness(
+            play, heat, [candidates[int(i)] for i in running]
+        )
         standing = running[np.argsort(-totals[running], kind="stable")]
         running = standing[: math.ceil(len(standing) / 2)]
     return int(running[0])
