@@ -33,7 +33,8 @@ class RecentSales:
     """Sales on the reported days that will still count against capacity tomorrow."""
 
     def __init__(self, game: GameInfo) -> None:
-        self.quota = game.capacity / game.capacity_window
+        self.capacity = max(game.capacity, 1)  # A pace is a multiple of it, so it cannot be 0.
+        self.quota = self.capacity / game.capacity_window
         # Tomorrow's window holds tomorrow itself and today, neither of which is reported yet.
         reported = max(game.capacity_window - 2, 1)
         self._days = deque([self.quota] * reported, maxlen=reported)

@@ -23,6 +23,6 @@ class Value(Agent):
 
     def bid(self, report: Report) -> Bids:
         game = self.game
-        sold = self._sales.pace(report) * game.capacity
+        sold = self._sales.pace(report) * self._sales.capacity
         discount = capacity_factor(sold, game.capacity, game.capacity_discount)
         return Bids(bid=self._bids * discount**self.caution, ad=opening_ads(game, report.day))

@@ -25,6 +25,7 @@ ODD_RULES = [
     {"population": 200_000, "days": 6},
     {"capacity_window": 1},
     {"capacity_window": 200},
+    {"capacities": [0, 0, 0, 0]},
     {"capacities": [1, 1, 1, 1]},
     {"capacities": [100_000] * 4},
     {"capacity_discount": 1},
