@@ -51,7 +51,17 @@ def run(quick: bool) -> Iterator[Row]:
 
 
 def first_result(out: Path) -> Row:
-    command = [sys.executable, "-m", "adarena_cli", "tournament", "--games", "8", "--out", str(out)]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "adarena_cli",
+        "tournament",
+        "--games",
+        "8",
+        "--out",
+        str(out),
+    ]
     with measure("tournament", "MQTT, embedded", 8, "game") as row:
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

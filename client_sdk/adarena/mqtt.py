@@ -98,6 +98,7 @@ class Connection:
         on_frame: Called with the topic and the payload.
         on_state: Called with True once subscribed, and with False when the line drops.
         will: The topic and the message that tell the peer that this connection has ended.
+        linger: Gives the seconds for which a message may wait for others to share its frame.
     """
 
     def __init__(
@@ -109,8 +110,10 @@ class Connection:
         *,
         will: tuple[str, Message] | None = None,
         tls: ssl.SSLContext | None = None,
+        linger: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self.up = False
+        self._linger = linger
         self._address = address
         self._topics = [(topic, 0) for topic in topics]
         self._on_frame = on_frame
@@ -184,6 +187,8 @@ class Connection:
 
     async def _write(self, client: aiomqtt.Client) -> None:
         while await self._ready.wait():
+            if seconds := self._linger():
+                await asyncio.sleep(seconds)
             self._ready.clear()
             await self._drain(client)
             _honour_cancel()

@@ -13,6 +13,8 @@ from adarena_protocol.topics import to_agent, to_server
 from adarena_server.link import Link
 
 GRACE: Final = 2 * LONGEST_PAUSE + 1  # Seconds for agents to return after the broker has.
+LINGER_PER_GAME: Final = 50e-6
+FEW_GAMES: Final = 8
 
 
 class MqttGateway:
@@ -34,7 +36,9 @@ class MqttGateway:
     ) -> None:
         self._links = {to_server(name): link for name, link in links.items()}
         self._admit = admit
-        self.connection = Connection(address, self._links, self._on_frame, self._on_state, tls=tls)
+        self.connection = Connection(
+            address, self._links, self._on_frame, self._on_state, tls=tls, linger=self._linger
+        )
         self._ways = {
             link: partial(self.connection.send, to_agent(name)) for name, link in links.items()
         }
@@ -57,6 +61,11 @@ class MqttGateway:
     async def __aexit__(self, *_: object) -> None:
         self.task.cancel()
         await asyncio.wait([self.task])
+
+    def _linger(self) -> float:
+        """Games that drift apart need frames of their own; a short wait gathers them again."""
+        games = max(len(link.seats) for link in self._links.values())
+        return games * LINGER_PER_GAME if games > FEW_GAMES else 0.0
 
     def _on_frame(self, topic: str, frame: bytes) -> None:
         link = self._links.get(topic)

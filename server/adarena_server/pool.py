@@ -146,7 +146,7 @@ class Pool:
         if slack < 0.5:
             self._batch = max(int(len(batch) * slack), 1)
         elif slack > 1:
-            grown = int(len(batch) * min(2 * slack, 4))
+            grown = int(len(batch) * min(2 * slack, 12))
             self._batch = min(max(grown, self._batch), MAX_BATCH)
         return records
 
