@@ -98,7 +98,7 @@ class Connection:
         on_frame: Called with the topic and the payload.
         on_state: Called with True once subscribed, and with False when the line drops.
         will: The topic and the message that tell the peer that this connection has ended.
-        linger: Gives the seconds for which a message may wait for others to share its frame.
+        linger: Given how many messages are ready, the seconds to wait for more to share frames.
     """
 
     def __init__(
@@ -110,7 +110,7 @@ class Connection:
         *,
         will: tuple[str, Message] | None = None,
         tls: ssl.SSLContext | None = None,
-        linger: Callable[[], float] = lambda: 0.0,
+        linger: Callable[[int], float] = lambda _: 0.0,
     ) -> None:
         self.up = False
         self._linger = linger
@@ -187,7 +187,7 @@ class Connection:
 
     async def _write(self, client: aiomqtt.Client) -> None:
         while await self._ready.wait():
-            if seconds := self._linger():
+            if seconds := self._linger(sum(map(len, self._outbox.values()))):
                 await asyncio.sleep(seconds)
             self._ready.clear()
             await self._drain(client)

@@ -62,10 +62,11 @@ class MqttGateway:
         self.task.cancel()
         await asyncio.wait([self.task])
 
-    def _linger(self) -> float:
+    def _linger(self, ready: int) -> float:
         """Games that drift apart need frames of their own; a short wait gathers them again."""
-        games = max(len(link.seats) for link in self._links.values())
-        return games * LINGER_PER_GAME if games > FEW_GAMES else 0.0
+        games = [len(link.seats) for link in self._links.values()]
+        in_step = ready >= sum(games)
+        return 0.0 if in_step or max(games) <= FEW_GAMES else max(games) * LINGER_PER_GAME
 
     def _on_frame(self, topic: str, frame: bytes) -> None:
         link = self._links.get(topic)
