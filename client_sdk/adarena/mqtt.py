@@ -1,7 +1,6 @@
 """An MQTT connection that comes back by itself. Agents and the server use the same one."""
 
 import asyncio
-import contextlib
 import hashlib
 import logging
 import random
@@ -12,6 +11,7 @@ from typing import Any, Final
 
 import aiomqtt
 
+from adarena.outbox import Outbox
 from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import pack
@@ -87,6 +87,21 @@ class Client(aiomqtt.Client):
         (self._loop.call_soon if self._login.done() else self._loop.call_soon_threadsafe)(begin)
 
 
+class _Line(Client):
+    """One connection, for frames at QoS 0, without aiomqtt's tasks and queue for each message."""
+
+    def __init__(
+        self, address: Address, on_frame: Callable[[str, bytes], None], **options: Any
+    ) -> None:
+        super().__init__(address, address.name, **options)
+        self._client.on_message = lambda _, __, message: on_frame(message.topic, message.payload)
+        self._client.on_publish = None
+
+    def post(self, topic: str, frame: bytes) -> None:
+        """paho writes it in order, and drops it if the line is down."""
+        self._client.publish(topic, frame)
+
+
 class Connection:
     """Sends messages in frames, and hands over the frames that arrive.
 
@@ -113,20 +128,17 @@ class Connection:
         linger: Callable[[int], float] = lambda _: 0.0,
     ) -> None:
         self.up = False
-        self._linger = linger
         self._address = address
         self._topics = [(topic, 0) for topic in topics]
         self._on_frame = on_frame
         self._on_state = on_state
-        self._will = will and aiomqtt.Will(will[0], next(pack([will[1]])))
+        self._will = will
         self._tls = tls or (tls_context(address.pin) if address.scheme == "mqtts" else None)
-        self._outbox: dict[str, list[Message]] = {}
-        self._ready = asyncio.Event()
+        self._outbox = Outbox(lambda topic, frame: self._line.post(topic, frame), linger)
 
     def send(self, topic: str, message: Message) -> None:
         if self.up:
-            self._outbox.setdefault(topic, []).append(message)
-            self._ready.set()
+            self._outbox.send(topic, message)
 
     async def run(self) -> None:
         """Stay connected until cancelled. Raises UserError where trying again cannot help."""
@@ -134,16 +146,16 @@ class Connection:
         while True:
             try:
                 await self._converse()
-            except* aiomqtt.MqttError as errors:
-                self._raise_if_final(errors.exceptions[0])
+            except aiomqtt.MqttError as error:
+                self._raise_if_final(error)
                 if self.up or not told:
                     told = True
-                    place, error = self._address.place, errors.exceptions[0]
-                    log.warning("No connection to %s (%s); trying again", place, error)
+                    log.warning(
+                        "No connection to %s (%s); trying again", self._address.place, error
+                    )
             _honour_cancel()
             if self.up:
                 self.up, delays = False, pauses()
-                self._outbox.clear()
                 self._on_state(False)
             await asyncio.sleep(next(delays))
 
@@ -157,47 +169,21 @@ class Connection:
             raise UserError(f"{place} is not the server that the URL names: {error}") from None
 
     async def _converse(self) -> None:
-        address, on_frame = self._address, self._on_frame
-
-        class Handover(asyncio.Queue[aiomqtt.Message]):
-            """Skips aiomqtt's queue, which costs two tasks a frame and can hide a backlog."""
-
-            def put_nowait(self, message: aiomqtt.Message) -> None:
-                on_frame(message.topic.value, message.payload)
-
-        async with Client(
-            address, address.name, will=self._will, queue_type=Handover, tls=self._tls
-        ) as client:
-            await client.subscribe(self._topics)
+        will = self._will and aiomqtt.Will(self._will[0], next(pack([self._will[1]])))
+        self._line = _Line(self._address, self._on_frame, will=will, tls=self._tls)
+        async with self._line as line:
+            await line.subscribe(self._topics)
             _honour_cancel()
             self.up = True
             self._on_state(True)
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._write(client))
-                    await anext(client.messages)  # Raises when the line drops.
+                await anext(line.messages)  # Raises when the line drops.
             except asyncio.CancelledError:
-                # Last words, and the will, which a broker drops on a clean disconnect.
-                with contextlib.suppress(aiomqtt.MqttError, TimeoutError):
-                    async with asyncio.timeout(1):
-                        await self._drain(client)
-                        if self._will:
-                            await client.publish(self._will.topic, self._will.payload)
+                if self._will:  # A broker drops the will on a clean disconnect.
+                    self.send(*self._will)
                 raise
-
-    async def _write(self, client: aiomqtt.Client) -> None:
-        while await self._ready.wait():
-            if seconds := self._linger(sum(map(len, self._outbox.values()))):
-                await asyncio.sleep(seconds)
-            self._ready.clear()
-            await self._drain(client)
-            _honour_cancel()
-
-    async def _drain(self, client: aiomqtt.Client) -> None:
-        while self._outbox:
-            topic = next(iter(self._outbox))
-            for frame in pack(self._outbox.pop(topic)):
-                await client.publish(topic, frame, timeout=float("inf"))
+            finally:
+                self._outbox.flush()
 
 
 def _honour_cancel() -> None:

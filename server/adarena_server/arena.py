@@ -7,7 +7,6 @@ import secrets
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 from adarena_protocol.errors import UserError
@@ -55,18 +54,14 @@ class Arena:
         await self._stack.aclose()
 
     async def _open_mqtt(self, stack: contextlib.AsyncExitStack, entries: list[Entry]) -> None:
-        from adarena_server.broker import embedded_broker, new_login
-        from adarena_server.mqtt import MqttGateway
+        from adarena_server.broker import embedded_broker
 
-        logins = {entry.name: new_login() for entry in entries}
-        server = await stack.enter_async_context(embedded_broker(dict(logins.values())))
-        links = {login: self._links[name] for name, (login, _) in logins.items()}
-        await stack.enter_async_context(MqttGateway(server, links))
+        links = {entry.name: self._links[entry.name] for entry in entries}
+        logins = await stack.enter_async_context(embedded_broker(links))
         for entry in entries:
-            login, password = logins[entry.name]
             runner = [sys.executable, "-P", "-m", "adarena", entry.spec]
-            url = replace(server, name=login, password=password).url
-            self._add(entry, runner if entry.kind == "python" else entry.command, ADARENA_URL=url)
+            command = runner if entry.kind == "python" else entry.command
+            self._add(entry, command, ADARENA_URL=logins[entry.name].url)
 
     async def _open_classic(self, stack: contextlib.AsyncExitStack, entries: list[Entry]) -> None:
         from adarena_server.classic import ClassicGateway

@@ -4,81 +4,105 @@ amqtt does not keep clients apart (a duplicate client id evicts without a passwo
 login name here is as unguessable as its password.
 """
 
+import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Final
 
 from amqtt.broker import Broker
 from amqtt.contexts import Action
-from amqtt.plugins.base import BaseAuthPlugin
-from amqtt.session import Session
+from amqtt.mqtt.publish import PublishPacket
+from amqtt.session import ApplicationMessage, Session
 
+from adarena.outbox import Outbox
 from adarena_protocol.address import Address
+from adarena_protocol.frames import unpack_from_agent
 from adarena_protocol.topics import to_agent, to_server
+from adarena_server.link import Link
+from adarena_server.mqtt import linger
 
 HOST: Final = "127.0.0.1"
 
 
-def new_login() -> tuple[str, str]:
-    return secrets.token_hex(10), secrets.token_hex(16)
+class _RefereesBroker(Broker):
+    """The referee shares its process, so frames go straight between a link and its agent's socket.
 
-
-class Passwords(BaseAuthPlugin):
-    @dataclass
-    class Config:
-        logins: dict[str, str] = field(default_factory=dict)
-
-    async def authenticate(self, *, session: Session) -> bool:
-        expected = self._get_config_option("logins").get(session.username)
-        given = (session.password or "").encode()
-        return expected is not None and secrets.compare_digest(given, expected.encode())
-
-
-class _DirectBroker(Broker):
-    """Hands a message straight to its topic's subscribers, as there are no wildcards here.
-
-    amqtt 0.12's own broadcast loses a message when someone subscribes meanwhile, and formats every
-    payload for a debug log that is off.
+    amqtt's own broadcast is not used. It costs several tasks a message, and in 0.12 it loses one
+    when someone subscribes meanwhile.
     """
 
-    server_name = ""
+    def __init__(self, links: Mapping[str, Link], passwords: Mapping[str, str]) -> None:
+        listeners = {"default": {"type": "tcp", "bind": f"{HOST}:0"}}
+        super().__init__({"listeners": listeners, "plugins": {}})
+        self._links, self._passwords = links, passwords
+        outbox = Outbox(self._deliver, partial(linger, links.values()))
+        self._ways = {name: partial(outbox.send, to_agent(name)) for name in links}
+        self.flush = outbox.flush
+
+    @property
+    def port(self) -> int:
+        """amqtt has no public way to tell which port the system chose."""
+        listener: Any = self._servers["default"].instance
+        return int(listener.sockets[0].getsockname()[1])
+
+    async def _authenticate(self, session: Session, _: object) -> bool:
+        expected = self._passwords.get(session.username or "")
+        given = (session.password or "").encode()
+        if expected is None or not secrets.compare_digest(given, expected.encode()):
+            return False
+        hear = partial(self._hear, session)
+
+        class Handover(asyncio.Queue[ApplicationMessage]):
+            def put_nowait(self, message: ApplicationMessage) -> None:
+                hear(message.topic, message.data)
+
+            async def put(self, message: ApplicationMessage) -> None:
+                self.put_nowait(message)
+
+        session.delivered_message_queue = Handover()
+        session.keep_alive = (
+            0  # A timer for every packet. On loopback, a dead peer's socket closes.
+        )
+        return True
+
+    async def _topic_filtering(self, session: Session, topic: str, action: Action) -> bool:
+        return topic == to_agent(session.username or "")
 
     async def _broadcast_message(
         self, session: Session | None, topic: str | None, data: Any, force_qos: int | None = None
     ) -> None:
-        if session and await self._topic_filtering(session, topic or "", Action.PUBLISH):
-            for subscriber, _ in list(self._subscriptions.get(topic or "", ())):
-                if subscriber.transitions.state == "connected" and (
-                    handler := self._get_handler(subscriber)
-                ):
-                    await handler.mqtt_publish(topic or "", data, 0, retain=False)
+        """Only wills come this way."""
+        if session:
+            self._hear(session, topic, data)
 
-    async def _topic_filtering(self, session: Session, topic: str, action: Action) -> bool:
-        """The server may use any topic, and an agent its own two."""
+    def _hear(self, session: Session, topic: str | None, frame: bytes | bytearray) -> None:
         name = session.username or ""
-        own = to_server(name) if action == Action.PUBLISH else to_agent(name)
-        return topic == own or name == self.server_name
+        if topic == to_server(name):
+            for message in unpack_from_agent(bytes(frame)):
+                self._links[name].receive(message, self._ways[name])
+
+    def _deliver(self, topic: str, frame: bytes) -> None:
+        packet = PublishPacket.build(topic, frame, None, False, 0, False).to_bytes()
+        for subscriber, _ in self._subscriptions.get(topic, ()):
+            handler = self._get_handler(subscriber)
+            if handler and handler.writer and subscriber.transitions.state == "connected":
+                handler.writer.write(packet)
 
 
 @asynccontextmanager
-async def embedded_broker(logins: Mapping[str, str]) -> AsyncIterator[Address]:
-    """Admit these names and passwords, each to its own topics. Yields the server's own login."""
+async def embedded_broker(links: Mapping[str, Link]) -> AsyncIterator[dict[str, Address]]:
+    """Yields a login for each link, under the same key. It opens that link's topics alone."""
     for noisy in ("amqtt", "transitions"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
-    name, password = new_login()
-    plugins = {
-        f"{__name__}.Passwords": {"logins": {**logins, name: password}},
-    }
-    listeners = {"default": {"type": "tcp", "bind": f"{HOST}:0"}}
-    broker = _DirectBroker({"listeners": listeners, "plugins": plugins})
-    broker.server_name = name
+    logins = {key: (secrets.token_hex(10), secrets.token_hex(16)) for key in links}
+    by_login = {name: links[key] for key, (name, _) in logins.items()}
+    broker = _RefereesBroker(by_login, dict(logins.values()))
     await broker.start()
     try:
-        # amqtt has no public way to tell which port the system chose.
-        listener: Any = broker._servers["default"].instance
-        yield Address("mqtt", HOST, listener.sockets[0].getsockname()[1], name, password)
+        yield {key: Address("mqtt", HOST, broker.port, *login) for key, login in logins.items()}
     finally:
+        broker.flush()
         await broker.shutdown()

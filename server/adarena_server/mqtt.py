@@ -2,9 +2,9 @@
 
 import asyncio
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Final, Self
+from typing import Final
 
 from adarena.mqtt import LONGEST_PAUSE, Connection
 from adarena_protocol.address import Address
@@ -17,8 +17,15 @@ LINGER_PER_GAME: Final = 50e-6
 FEW_GAMES: Final = 8
 
 
+def linger(links: Iterable[Link], ready: int) -> float:
+    """Games that drift apart need frames of their own; a short wait gathers them again."""
+    games = [len(link.seats) for link in links]
+    in_step = ready >= sum(games)
+    return 0.0 if in_step or max(games) <= FEW_GAMES else max(games) * LINGER_PER_GAME
+
+
 class MqttGateway:
-    """An async context manager, connected on entry. The links' clocks stop while it is not.
+    """Run its `connection`. The links' clocks stop while that is down.
 
     Args:
         address: The server's own login.
@@ -37,36 +44,18 @@ class MqttGateway:
         self._links = {to_server(name): link for name, link in links.items()}
         self._admit = admit
         self.connection = Connection(
-            address, self._links, self._on_frame, self._on_state, tls=tls, linger=self._linger
+            address,
+            self._links,
+            self._on_frame,
+            self._on_state,
+            tls=tls,
+            linger=partial(linger, links.values()),
         )
         self._ways = {
             link: partial(self.connection.send, to_agent(name)) for name, link in links.items()
         }
-        self._connected = asyncio.Event()
         self._away: set[Link] = set()
         self._grace: asyncio.TimerHandle | None = None
-
-    async def __aenter__(self) -> Self:
-        self.task = asyncio.create_task(self.connection.run())
-        self.task.add_done_callback(lambda _: self._connected.set())
-        try:
-            await self._connected.wait()
-        except asyncio.CancelledError:
-            self.task.cancel()
-            raise
-        if self.task.done():
-            self.task.result()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self.task.cancel()
-        await asyncio.wait([self.task])
-
-    def _linger(self, ready: int) -> float:
-        """Games that drift apart need frames of their own; a short wait gathers them again."""
-        games = [len(link.seats) for link in self._links.values()]
-        in_step = ready >= sum(games)
-        return 0.0 if in_step or max(games) <= FEW_GAMES else max(games) * LINGER_PER_GAME
 
     def _on_frame(self, topic: str, frame: bytes) -> None:
         link = self._links.get(topic)
@@ -80,7 +69,6 @@ class MqttGateway:
         if self._grace:
             self._grace.cancel()
         if up:
-            self._connected.set()
             self._grace = asyncio.get_running_loop().call_later(GRACE, self._end_grace)
             return
         for link in [link for link, way in self._ways.items() if link.send is way]:

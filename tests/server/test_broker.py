@@ -1,4 +1,4 @@
-"""The SDK and the gateway over the embedded broker."""
+"""The SDK and links over the embedded broker."""
 
 import asyncio
 import contextlib
@@ -10,20 +10,23 @@ import pytest
 from adarena.client import connect
 from adarena.loading import load_agent
 from adarena_protocol.errors import UserError
+from adarena_protocol.frames import pack
+from adarena_protocol.messages import Goodbye, Hello, Welcome
 from adarena_protocol.topics import to_agent, to_server
 from adarena_server.broker import embedded_broker
 from adarena_server.fixtures import Fixture
 from adarena_server.game.rules import load_rules
 from adarena_server.link import Link
-from adarena_server.mqtt import MqttGateway
 from adarena_server.referee import play, play_here
 from adarena_server.seats import LocalSeat
 
-LOGINS = {"ada": "one", "bob": "two"}
+
+def log_in(login):
+    return aiomqtt.Client(login.host, login.port, username=login.name, password=login.password)
 
 
-def login(server, name):
-    return aiomqtt.Client(server.host, server.port, username=name, password=LOGINS[name])
+def frame(message):
+    return next(pack([message]))
 
 
 async def test_the_sdk_carries_on_mid_game_when_its_line_keeps_dropping():
@@ -38,16 +41,15 @@ async def test_the_sdk_carries_on_mid_game_when_its_line_keeps_dropping():
 
     async def fragile(reader, writer):
         lines.append(asyncio.current_task())
-        far_reader, far_writer = await asyncio.open_connection(server.host, server.port)
+        far_reader, far_writer = await asyncio.open_connection(ada.host, ada.port)
         await asyncio.gather(pipe(reader, far_writer, 10**9), pipe(far_reader, writer, 30_000))
 
     async with (
-        embedded_broker(LOGINS) as server,
-        MqttGateway(server, {"ada": link}),
+        embedded_broker({"ada": link}) as logins,
         await asyncio.start_server(fragile, "127.0.0.1", 0) as proxy,
     ):
-        port = proxy.sockets[0].getsockname()[1]
-        url = replace(server, name="ada", password="one", port=port).url
+        ada = logins["ada"]
+        url = replace(ada, port=proxy.sockets[0].getsockname()[1]).url
         agent = asyncio.create_task(connect("dummy", url))
         while not link.online:
             await asyncio.sleep(0.01)
@@ -62,28 +64,29 @@ async def test_the_sdk_carries_on_mid_game_when_its_line_keeps_dropping():
 
 
 async def test_a_wrong_password_is_an_error_and_not_a_retry():
-    async with embedded_broker(LOGINS) as server:
-        with pytest.raises(UserError, match="refused the login of ada"):
-            await connect("dummy", replace(server, name="ada", password="two").url)
+    async with embedded_broker({"ada": Link("ada", 1), "bob": Link("bob", 1)}) as logins:
+        with pytest.raises(UserError, match="refused the login"):
+            await connect("dummy", replace(logins["ada"], password=logins["bob"].password).url)
 
 
-async def test_an_agent_reaches_only_its_own_topics():
+@pytest.mark.parametrize("qos", [0, 1, 2])
+async def test_an_agent_reaches_only_its_own_topics(qos):
+    links = {"ada": Link("ada", deadline=1), "bob": Link("bob", deadline=2)}
     async with (
-        embedded_broker(LOGINS) as server,
-        login(server, "ada") as ada,
-        login(server, "bob") as bob,
-        aiomqtt.Client(
-            server.host, server.port, username=server.name, password=server.password
-        ) as host,
+        embedded_broker(links) as logins,
+        log_in(logins["ada"]) as ada,
+        log_in(logins["bob"]) as bob,
     ):
-        await host.subscribe([(to_server("ada"), 0), (to_server("bob"), 0)])
-        for topic in ("#", to_agent("ada"), to_server("ada"), to_agent("bob")):
-            await bob.subscribe(topic)
-        await bob.publish(to_server("ada"), b"forged")
-        await bob.publish(to_server("bob"), b"bob's bid")
-        assert (await anext(host.messages)).payload == b"bob's bid"
-        await ada.publish(to_server("ada"), b"ada's bid")
-        assert (await anext(host.messages)).payload == b"ada's bid"
-        await host.publish(to_agent("ada"), b"ada's report")
-        await host.publish(to_agent("bob"), b"bob's report")
-        assert (await anext(bob.messages)).payload == b"bob's report"
+        adas, bobs = logins["ada"].name, logins["bob"].name
+        await ada.subscribe(to_agent(adas), qos)
+        for topic in ("#", to_agent(adas), to_server(adas), to_agent(bobs)):
+            await bob.subscribe(topic, qos)
+        await bob.publish(to_server(adas), frame(Hello()), qos)
+        await bob.publish(to_agent(adas), frame(Welcome(deadline=9)), qos)
+        await bob.publish(to_server(bobs), frame(Hello()), qos)
+        assert (await anext(bob.messages)).payload == frame(Welcome(deadline=2))
+        assert not links["ada"].online
+        await ada.publish(to_server(adas), frame(Hello()), qos)
+        assert (await anext(ada.messages)).payload == frame(Welcome(deadline=1))
+        links["bob"].goodbye("Done.")
+        assert (await anext(bob.messages)).payload == frame(Goodbye(text="Done."))
