@@ -40,7 +40,7 @@ class Agent(ABC):
 
         Raises ValueError. Extend it to parse a setting that is more than a plain value.
         """
-        known = _settings(cls)
+        known = settings_of(cls)
         for name, value in params.items():
             if name not in known:
                 raise ValueError(f"no setting {name!r}; it has {', '.join(known) or 'none'}")
@@ -72,7 +72,8 @@ def _keywords(cls: type[Agent]) -> dict[str, Any]:
 
 
 @cache
-def _settings(cls: type[Agent]) -> dict[str, Any]:
+def settings_of(cls: type[Agent]) -> dict[str, Any]:
+    """Each setting's default."""
     names = [name for name in dir(cls) if not (name.startswith("_") or hasattr(Agent, name))]
     attributes = {name: getattr(cls, name) for name in names if not callable(getattr(cls, name))}
     return attributes | _keywords(cls)

@@ -1,6 +1,7 @@
 """The sixteen queries, which also name the nine products and the ads."""
 
 from enum import IntEnum
+from functools import cache, cached_property
 from typing import Final, Literal
 
 Manufacturer = Literal["lioneer", "pg", "flat"]
@@ -35,6 +36,7 @@ class Query(IntEnum):
     FLAT_DVD = 15
 
     @classmethod
+    @cache
     def of(cls, manufacturer: str | None = None, component: str | None = None) -> "Query":
         """The query that names this manufacturer, this component, both or neither."""
         return cls.parse("/".join(word for word in (manufacturer, component) if word))
@@ -57,15 +59,15 @@ class Query(IntEnum):
     def __format__(self, spec: str) -> str:
         return format(str(self), spec)
 
-    @property
+    @cached_property
     def manufacturer(self) -> Manufacturer | None:
         return next((word for word in MANUFACTURERS if word in str(self).split("/")), None)
 
-    @property
+    @cached_property
     def component(self) -> Component | None:
         return next((word for word in COMPONENTS if word in str(self).split("/")), None)
 
-    @property
+    @cached_property
     def level(self) -> int:
         """The focus level, 0 to 2: how many words the query has."""
         return (self.manufacturer is not None) + (self.component is not None)
