@@ -61,6 +61,7 @@ class LinkSeat:
         self.asked = 0.0
         self.turn = 0  # The latest report's place among all that the link has sent.
         self.heard = -1  # The latest day that the agent's present session has answered.
+        self.excused = 0.0  # Seconds that it has waited for logins, and for answers to past days.
         self.accepted: Bundle | None = None
         self.forfeit: Miss | None = None  # Why the rest of the game is not waited for.
         self.reply: Reply
@@ -217,7 +218,7 @@ class Link:
                 seat.sent = min(has, len(seat.messages) - (seat.game in self._pending))
                 seat.heard = min(seat.heard, has - 2)
         if new or back:
-            self._progress()
+            self._catch_up()
             self._changed()
         self._deliver_pending()
 
@@ -252,7 +253,7 @@ class Link:
             self._notify("refused", f"Refused: a bundle for day {day} on day {seat.day}", game, day)
         elif day > seat.heard:  # It is catching up on days that were played without it.
             seat.heard = day
-            self._progress()
+            self._catch_up()
         elif seat.accepted and seat.accepted.day == day and answer != seat.accepted:
             self._notify("refused", f"Refused: a second bundle for day {day}", game, day)
 
@@ -284,6 +285,20 @@ class Link:
         if self._overdue:
             self._overdue = {key: late for key, late in self._overdue.items() if late.turn > turn}
 
+    def _catch_up(self) -> None:
+        """This restarts the agent's clock too, but a game gives a stranger only so much time."""
+        since = self._since
+        self._progress()
+        if self._pending and not self.on_hang:
+            oldest = next(iter(self._pending.values()))
+            given = min(self._since - since, max(self._longest_wait - oldest.excused, 0))
+            oldest.excused += given
+            self._since = since + given
+
+    @property
+    def _longest_wait(self) -> float:
+        return self.deadline * (len(self.seats) + PATIENCE)
+
     def _at_work(self) -> list[LinkSeat]:
         """The seats with an unanswered report, in the order in which the agent comes to them."""
         turns = [(late.turn, late.seat) for late in self._overdue.values()]
@@ -312,9 +327,9 @@ class Link:
         due = self._since + self.deadline
         if self.on_hang:
             return due
-        # A stranger cannot hold up a game for ever by reconnecting, or by answering other games.
+        # A stranger cannot hold up a game for ever by answering other games.
         oldest = next(iter(self._pending.values()))
-        return min(due, oldest.asked + self.deadline * (len(self.seats) + PATIENCE))
+        return min(due, oldest.asked + self._longest_wait)
 
     def _time_out(self) -> None:
         now = self._since = self.clock.now()

@@ -150,6 +150,19 @@ async def test_reconnecting_cannot_hold_a_game_up_for_ever():
     assert playing.result().missed == RULES.days
 
 
+async def test_reconnecting_buys_time_for_one_long_thought_a_game_and_not_one_a_day():
+    link = Link("a", deadline=0.05)
+    manual(link)
+    playing = asyncio.create_task(game(link))
+    while not playing.done():
+        link.receive(Hello(session=str(time.time())))
+        for seat in list(link.seats.values()):
+            if link.clock.now() - seat.asked > 3 * link.deadline:
+                link.receive(Bundle(game=seat.game, day=seat.day))
+        await asyncio.sleep(0.002)
+    assert playing.result().missed >= RULES.days - 2
+
+
 async def test_the_first_bundle_of_a_day_counts_and_others_are_refused():
     link = Link("a", deadline=30)
     notices = []
