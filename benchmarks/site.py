@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
+import httpx2
 from prometheus_client import CollectorRegistry
 
 from adarena.loading import load_agent
@@ -82,7 +82,7 @@ def _visit(url: str, games: int) -> list[Row]:
         "Agent page": lambda visit: f"agents/{NAMES[visit]}",
         "Standings as JSON": lambda _: "api/standings",
     }
-    with httpx.Client(base_url=url, trust_env=False, timeout=120) as client:
+    with httpx2.Client(base_url=url, trust_env=False, timeout=120) as client:
 
         def fetch(path: str) -> float:
             start = time.perf_counter()

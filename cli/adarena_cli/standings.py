@@ -25,6 +25,9 @@ def print_standings(standings: Sequence["Standing"], title: str) -> None:
         table.add_column(heading, justify="right")
     table.add_column("Gap to next")
     for rank, row in enumerate(standings, 1):
+        if not row.played:
+            table.add_row("", row.agent, str(row.games), "", "", str(row.missed), "did not play")
+            continue
         verdict = "significant" if row.significant else "within noise"
         table.add_row(
             str(rank),

@@ -9,9 +9,6 @@ import typer
 
 from adarena_cli.options import Json
 from adarena_cli.output import print_json, stdout
-from adarena_protocol.errors import UserError
-
-USUAL_PORT = 8000
 
 app = typer.Typer()
 
@@ -19,7 +16,8 @@ app = typer.Typer()
 @app.command()
 def view(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A tournament's or a competition's folder.")
+        Path,
+        typer.Argument(metavar="DIR", help="A tournament's or a competition's folder, or a store."),
     ],
     html: Annotated[
         Path | None,
@@ -30,7 +28,7 @@ def view(
     ] = "127.0.0.1",
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help=f"Default: {USUAL_PORT}, or else any free one."),
+        typer.Option(min=0, max=65535, help="Default: 8000, or else any free one."),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -59,13 +57,7 @@ def _serve(folder: Path, host: str, port: int | None, json: bool) -> None:
     from adarena_server.web.app import create_app
     from adarena_server.web.listener import address, listen, local_names, run
 
-    try:
-        listener = listen(host, USUAL_PORT if port is None else port)
-    except UserError:
-        if port is not None:
-            raise
-        listener = listen(host, 0)
-    with listener, contextlib.suppress(KeyboardInterrupt):
+    with listen(host, port) as listener, contextlib.suppress(KeyboardInterrupt):
         site = create_app(folder, hosts=local_names(listener))
         if json:
             print_json({"url": address(listener)})

@@ -2,20 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
 from typing import Final
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
+from adarena_server.store import Store
+
 LEVEL: Final = 0.05
 
 
 @dataclass(frozen=True)
 class Standing:
-    """`ci95` is the interval's half-width. `p_next` and `significant` concern the next agent."""
+    """`ci95` is the interval's half-width. `p_next` and `significant` concern the next agent.
+
+    An agent that missed every day has not `played`. It stands last, whatever the others lost.
+    """
 
     agent: str
     games: int
@@ -24,6 +30,7 @@ class Standing:
     missed: int
     p_next: float | None = None
     significant: bool = False
+    played: bool = True
 
 
 def half_width(error: float, count: int) -> float:
@@ -59,27 +66,48 @@ def gap_p_value(first: Mapping[int, float], second: Mapping[int, float]) -> floa
     return float(2 * stdtr(count - 1, -gap / error)) if error else float(gap == 0)
 
 
-def standings(results: Iterable[tuple[int, str, float, int]]) -> list[Standing]:
-    """Best first, from the game, agent, score and missed days of each seat.
+def ranked(
+    rows: Iterable[Standing],
+    scores: Callable[[str], Mapping[int, float]],
+    gaps: int | None = None,
+) -> list[Standing]:
+    """Best first, with the first `gaps` gaps tested, or all. `scores` gives an agent's, by game."""
+    table = sorted(rows, key=lambda row: (not row.played, -row.mean, row.agent))
+    pairs = pairwise(scores(row.agent) for row in table if row.played)
+    for place, pair in enumerate(islice(pairs, gaps)):
+        if (p := gap_p_value(*pair)) is not None:
+            table[place] = replace(table[place], p_next=p, significant=p < LEVEL)
+    return table
+
+
+def standings(
+    results: Iterable[tuple[int, str, float, int]], days: float = math.inf
+) -> list[Standing]:
+    """Best first, from the game, agent, score and missed days of each seat, in games of `days`.
 
     An agent with several seats in a game has their mean as its score for it.
     """
     seats: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    missed: dict[str, int] = defaultdict(int)
-    for game, agent, score, days in results:
+    missed: dict[str, list[int]] = defaultdict(list)
+    for game, agent, score, lost in results:
         seats[agent][game].append(score)
-        missed[agent] += days
+        missed[agent].append(lost)
     scores = {
         agent: {game: sum(games[game]) / len(games[game]) for game in sorted(games)}
         for agent, games in seats.items()
     }
-    intervals = {agent: interval(list(games.values())) for agent, games in scores.items()}
-    order = sorted(scores, key=lambda agent: (-intervals[agent][0], agent))
-    table = []
-    for agent, below in zip(order, [*order[1:], None], strict=False):
-        p = gap_p_value(scores[agent], scores[below]) if below else None
-        significant = p is not None and p < LEVEL
-        table.append(
-            Standing(agent, len(scores[agent]), *intervals[agent], missed[agent], p, significant)
+    rows = (
+        Standing(
+            agent,
+            len(games),
+            *interval(list(games.values())),
+            sum(missed[agent]),
+            played=min(missed[agent]) < days,
         )
-    return table
+        for agent, games in scores.items()
+    )
+    return ranked(rows, scores.__getitem__)
+
+
+def round_standings(store: Store, round: str) -> list[Standing]:
+    return standings(store.results(round), store.rounds()[round].rules.days)

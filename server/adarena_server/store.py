@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -85,24 +85,26 @@ class Round:
     show_bids: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_ladder(self) -> bool:
+        return self.games is None
+
 
 class Store:
     """A context manager. One command at a time may write, while any number read.
 
-    Any thread may use it. A game is stored whole or not at all.
+    Any thread may use it. A game is stored whole or not at all. A reader may name the file itself
+    in place of its folder.
     """
 
     def __init__(self, folder: Path, *, write: bool = False) -> None:
-        self.folder, self.path = folder, folder / FILE
+        self.path = folder / FILE if write else _find(folder)
+        self.folder = self.path.parent
         self._turn = threading.RLock()
-        if not write and not self.path.is_file():
-            raise UserError(f"{folder} holds no games: there is no {FILE} in it")
         with ExitStack() as stack, self._explained():
             if write:
                 stack.enter_context(lock_folder(folder))
-            uri = f"{self.path.resolve().as_uri()}?mode={'rwc' if write else 'ro'}"
-            if not (write or os.access(folder, os.W_OK) or folder.joinpath(f"{FILE}-wal").exists()):
-                uri += "&immutable=1"  # Otherwise even a reader creates the write-ahead log.
+            uri = f"{self.path.resolve().as_uri()}?mode=rwc" if write else self.read_only
             self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
             stack.callback(self._db.close)
             if write and not self.query("SELECT 1 FROM sqlite_schema"):
@@ -110,6 +112,14 @@ class Store:
                 self._db.executescript(SCHEMA)
             self._check_format()
             self._stack = stack.pop_all()
+
+    @property
+    def read_only(self) -> str:
+        """The URI by which SQLite reads it."""
+        uri = f"{self.path.resolve().as_uri()}?mode=ro"
+        if os.access(self.folder, os.W_OK) or Path(f"{self.path}-wal").exists():
+            return uri
+        return f"{uri}&immutable=1"  # Otherwise even a reader creates the write-ahead log.
 
     def __enter__(self) -> Self:
         return self
@@ -216,7 +226,7 @@ class Store:
         if not rows:
             numbers = self.numbers()
             held = f"games {numbers[0]} to {numbers[-1]}" if numbers else "no games yet"
-            raise UserError(f"there is no game {number} in {self.folder}, which has {held}")
+            raise UserError(f"there is no game {number} in {self.path}, which has {held}")
         [(round, seed, market, history)] = rows
         rows = self.query("SELECT * FROM seats WHERE game = ? ORDER BY seat", number)
         seats = [_from_row(row[2:]) for row in rows]
@@ -226,6 +236,21 @@ class Store:
 
     def records(self, round: str | None = None) -> Iterator[GameRecord]:
         return map(self.record, self.numbers(round))
+
+
+def _find(place: Path) -> Path:
+    for path in place, place / FILE:
+        if path.is_file():
+            return path
+    below = sorted(place.glob(f"*/{FILE}"), key=lambda path: path.stat().st_mtime)
+    hint = f". The latest folder with games in it is {below[-1].parent}" if below else ""
+    raise UserError(f"{place} holds no games: there is no {FILE} in it{hint}")
+
+
+def latest_round(rounds: Iterable[Round]) -> str | None:
+    """The last of these. A scheduled round comes before any ladder, so practice hides no result."""
+    ordered = sorted(rounds, key=lambda round: not round.is_ladder)
+    return ordered[-1].name if ordered else None
 
 
 def _to_row(seat: SeatResult) -> tuple[object, ...]:

@@ -31,3 +31,10 @@ def test_equal_agents_who_share_some_games_differ_one_time_in_twenty():
 
 def test_one_game_gives_no_interval():
     assert [row.ci95 for row in standings([(1, "a", 5.0, 0), (1, "b", 4.0, 0)])] == [None, None]
+
+
+def test_an_agent_that_missed_every_day_stands_below_one_that_lost_money():
+    results = [(g, "absent", 0.0, 60) for g in range(3)]
+    results += [(0, "came once", -5.0, 59), (1, "came once", 0.0, 60), (2, "came once", 0.0, 60)]
+    table = [(row.agent, row.played, row.p_next) for row in standings(results, days=60)]
+    assert table == [("came once", True, None), ("absent", False, None)]

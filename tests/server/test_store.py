@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import gzip
 import sqlite3
 from pathlib import Path
@@ -8,7 +9,8 @@ import pytest
 
 from adarena.loading import load_agent
 from adarena_protocol.errors import UserError
-from adarena_server.export import export
+from adarena_server.export import export, publish
+from adarena_server.fixtures import Fault
 from adarena_server.game.rules import load_rules
 from adarena_server.referee import play_here
 from adarena_server.replay import replay
@@ -95,11 +97,62 @@ def test_exported_tables_add_up_and_agree_across_formats(store, records):
     assert scores.to_list() == [score for record in records for score in record.scores]
 
 
+def add(store, record, round, **changes):
+    """`changes` go to the seat of agent a."""
+    seats = [seat._replace(**changes) if seat.agent == "a" else seat for seat in record.seats]
+    fixture = dataclasses.replace(record.fixture, round=round)
+    store.add(dataclasses.replace(record, fixture=fixture, seats=seats))
+
+
+def test_an_export_leaves_out_open_rounds_and_has_ladders_only_by_name(store, records):
+    def exported(round=None):
+        export(store, out := store.folder / "export", ["csv"], round=round)
+        games, table = (pl.read_csv(out / f"{n}.csv", glob=False) for n in ("games", "standings"))
+        assert set(games["round"]) == set(table["round"])
+        return set(games["round"])
+
+    store.save_round(Round("ladder-1", RULES, 1, None))
+    store.save_round(Round("final", RULES, 1, 4, open=True))
+    for record, round in zip(records, ["tournament", "ladder-1", "final"], strict=False):
+        add(store, record, round)
+    assert (exported(), exported("ladder-1")) == ({"tournament"}, {"ladder-1"})
+    with pytest.raises(UserError, match="has not ended"):
+        publish(store, "final", store.folder / "export")
+    assert not list(store.folder.glob("export/*sqlite"))
+
+
+def test_exported_standings_give_no_rank_to_an_agent_that_never_played(store, records):
+    for record in records[:2]:
+        add(store, record, "tournament", score=1e9, missed=RULES.days)
+    export(store, store.folder, ["csv"])
+    table = pl.read_csv(store.folder / "standings.csv", glob=False)
+    assert table["rank"].to_list() == [*range(1, 8), None]
+    assert table.select("agent", "played").row(-1) == ("a", False)
+
+
+def test_a_published_round_holds_no_traceback_and_none_of_the_hosts_paths(store, records, tmp_path):
+    store.save_round(Round("final", RULES, 1, 2, settings={"house": "/home/host/mine.py"}))
+    add(store, records[0], "tournament")
+    add(store, records[1], "final")
+    add(store, records[2], "final", faults=(Fault(1, 1, "error", "  secret()\nKeyError: 7\n"),))
+    path = publish(store, "final", tmp_path)
+    assert b"secret()" not in path.read_bytes() and b"mine.py" not in path.read_bytes()
+    with Store(path) as copy:
+        assert (list(copy.rounds()), copy.numbers()) == (["final"], [2, 3])
+        assert copy.record(2) == store.record(2)
+        assert [f.reason for seat in copy.record(3).seats for f in seat.faults] == ["KeyError: 7"]
+
+
+def test_a_folder_of_folders_points_to_one_with_games(store, tmp_path):
+    with pytest.raises(UserError, match=r"latest folder with games in it is .*odd"):
+        Store(tmp_path)
+
+
 def test_a_store_of_format_1_opens_whole_and_replays(tmp_path):
     stored = Path(__file__).parent / "data/games-1.sqlite.gz"
     (tmp_path / FILE).write_bytes(gzip.decompress(stored.read_bytes()))
     with Store(tmp_path) as store:
         rules, records = store.rounds()["tournament"].rules, list(store.records())
-        assert len(export(store, tmp_path / "export", ["csv"])) == 4
+        assert len(export(store, tmp_path / "export", ["csv"])) == 5
     assert [replay(rules, record).confirmed for record in records] == [True, True]
     assert (records[1].seats[0].agent, round(records[1].seats[0].score, 2)) == ("dummy-4", 188.81)

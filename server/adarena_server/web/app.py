@@ -24,6 +24,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from adarena_protocol.errors import UserError
+from adarena_server.web.downloads import Downloads
 from adarena_server.web.figures import Figures
 from adarena_server.web.ledger import Ledger
 from adarena_server.web.live import Live
@@ -50,7 +51,8 @@ log = logging.getLogger(__name__)
 class _Site:
     def __init__(self, folder: Path, live: Callable[[], Live | None]) -> None:
         self.ledger, self.live = Ledger(folder), live
-        self.pages = Pages(self.ledger, "./")
+        self.pages = Pages(self.ledger, served=True)
+        self.downloads = Downloads(HEADERS)
         # Everybody watches the standings, so all who ask in one moment share a page.
         self._standings = functools.lru_cache(8)(
             lambda round, _moment: self.pages.standings(round, live())
@@ -59,7 +61,7 @@ class _Site:
     @contextlib.asynccontextmanager
     async def lifespan(self, _: Starlette) -> AsyncIterator[None]:
         task = asyncio.create_task(self._follow())
-        with contextlib.closing(self.ledger):
+        with contextlib.closing(self.ledger), contextlib.closing(self.downloads):
             yield
             task.cancel()
 
@@ -106,6 +108,16 @@ class _Site:
 
     def agent(self, request: Request) -> Page:
         return self.pages.agent(request.path_params["name"], _round(request), self.live())
+
+    async def round_file(self, request: Request) -> Response:
+        self.ledger.refresh()
+        round = self.pages.round_to_download(request.path_params["name"])
+        return await self.downloads.round(self.ledger.store, round)
+
+    async def game_file(self, request: Request) -> Response:
+        self.ledger.refresh()
+        number = _game(request)
+        return self.downloads.game(self.ledger.store, self.pages.game_to_download(number), number)
 
     async def health(self, _: Request) -> Response:
         live = self.live()
@@ -158,6 +170,8 @@ def create_app(
     routes = [
         site.route("/", site.standings),
         site.route("/games", site.games),
+        Route("/rounds/{name:path}.sqlite", site.round_file),
+        Route("/games/{number}.sqlite", site.game_file),
         site.route("/games/{number}", lambda request: pages.game(_game(request))),
         site.route("/agents/{name:path}", site.agent),
         site.route("/api/standings", lambda request: pages.standing_figures(_round(request))),

@@ -6,7 +6,6 @@ template sees a stored round, game or seat.
 
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, Final
 
 import numpy as np
@@ -15,10 +14,11 @@ from numpy.typing import NDArray
 from adarena import Match
 from adarena.report import CLICKS, CONVERSIONS, COST, POSITION, Floats
 from adarena_protocol.queries import PRODUCTS, QUERIES, Query
+from adarena_server.extract import public_reason
 from adarena_server.fixtures import GameRecord, SeatResult, unpack_history
 from adarena_server.game.history import History
 from adarena_server.game.rules import STATES, Rules
-from adarena_server.standings import LEVEL, gap_p_value, interval
+from adarena_server.standings import Standing, interval, ranked
 from adarena_server.store import Round
 from adarena_server.web.ledger import Ledger, Tally
 
@@ -26,6 +26,7 @@ TESTED_GAPS: Final = 20  # From the top of the standings.
 FAULTS_A_SEAT: Final = 5
 REASON_LENGTH: Final = 200
 BINS: Final = 24
+MOST_TO_DOWNLOAD: Final = 10_000  # Games in one file.
 
 _SEARCHING: Final = [STATES.index(state) for state in ("IS", "F0", "F1", "F2")]
 
@@ -34,6 +35,11 @@ Figures = dict[str, Any]
 
 def shows_bids(round: Round) -> bool:
     return round.show_bids or not round.open
+
+
+def offers_download(round: Round) -> bool:
+    """The site keeps a copy of each such round, so ladders, which never stop coming, are out."""
+    return not round.open and round.games is not None and round.games <= MOST_TO_DOWNLOAD
 
 
 def round_figures(ledger: Ledger, name: str) -> Figures:
@@ -45,25 +51,22 @@ def round_figures(ledger: Ledger, name: str) -> Figures:
         "games": ledger.played[name],
         "planned": round.games,
         # A ladder's games have seeds of their own, which do not follow from the round's.
-        "seed": None if round.open or round.games is None else round.seed,
+        "seed": None if round.open or round.is_ladder else round.seed,
+        "download": offers_download(round),
     }
 
 
 def standing_figures(ledger: Ledger, name: str) -> list[Figures]:
     """Best first. `significant` is about the gap to the next agent, and None if untested."""
-    tallies = ledger.tallies[name]
-    order = sorted(tallies, key=lambda agent: (-tallies[agent].estimate[1], agent))
-    top = [_scores(tallies[agent]) for agent in order[: TESTED_GAPS + 1]]
-    tests = (gap_p_value(*pair) for pair in pairwise(top))
-    gaps = iter([p is not None and p < LEVEL for p in tests])
+    tallies, days = ledger.tallies[name], ledger.rounds[name].rules.days
+    rows = (
+        Standing(agent, *tally.estimate, tally.missed.total(), played=tally.fewest_missed < days)
+        for agent, tally in tallies.items()
+    )
     return [
-        {
-            "agent": agent,
-            **dict(zip(("games", "mean", "ci95"), tallies[agent].estimate, strict=True)),
-            "missed": tallies[agent].missed.total(),
-            "significant": next(gaps, None),
-        }
-        for agent in order
+        {key: getattr(row, key) for key in ("agent", "games", "mean", "ci95", "missed", "played")}
+        | {"significant": None if row.p_next is None else row.significant}
+        for row in ranked(rows, lambda agent: _scores(tallies[agent]), TESTED_GAPS)
     ]
 
 
@@ -113,10 +116,8 @@ def game_figures(record: GameRecord, round: Round) -> Figures:
 
 
 def _seat(index: int, seat: SeatResult, bids: bool) -> Figures:
-    # A reason may quote a bid. All but its last line is a traceback of somebody's own code.
-    faults = [
-        fault._asdict()
-        | {"reason": fault.reason.strip().rpartition("\n")[2][:REASON_LENGTH] if bids else None}
+    faults = [  # A reason may quote a bid.
+        fault._asdict() | {"reason": public_reason(fault.reason)[:REASON_LENGTH] if bids else None}
         for fault in seat.faults[:FAULTS_A_SEAT]
     ]
     return {

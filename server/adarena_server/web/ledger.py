@@ -1,6 +1,7 @@
 """Each agent's totals, held in memory and topped up as games arrive, so no page scans the store."""
 
 import json
+import math
 from array import array
 from collections import Counter, defaultdict
 from functools import cached_property
@@ -16,7 +17,7 @@ from adarena_protocol.errors import UserError
 from adarena_protocol.queries import PRODUCTS, Query
 from adarena_server.fixtures import Fault
 from adarena_server.standings import interval
-from adarena_server.store import Round, Store
+from adarena_server.store import FILE, Round, Store, latest_round
 
 BATCH: Final = 1000  # Games read at a time.
 
@@ -44,14 +45,17 @@ class Tally:
     def __init__(self) -> None:
         self._figures = array("d")
         self.missed: Counter[str] = Counter()  # Days, by the kind of fault.
+        self.fewest_missed = math.inf  # In one game.
 
     def add(self, row: list[Any]) -> None:
         manufacturer, component, mean, longest, by_match, faults, *plain = row
         times = (np.nan, np.nan) if mean is None else (mean, longest)
         specialty = _SPECIALTIES[manufacturer, component]
         self._figures.extend((*plain, specialty, *times, *json.loads(by_match)))
-        for fault in map(Fault._make, json.loads(faults)):
+        runs = [*map(Fault._make, json.loads(faults))]
+        for fault in runs:
             self.missed[fault.kind] += fault.days
+        self.fewest_missed = min(self.fewest_missed, sum(fault.days for fault in runs))
         vars(self).pop("estimate", None)
 
     def seats(self) -> NDArray[np.void]:
@@ -77,23 +81,30 @@ class Ledger:
     Attributes:
         tallies: By round, then by agent.
         played: Each round's number of games.
+        front: The latest round with games, or else the one that has begun.
         version: Goes up whenever anything changes.
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._folder = folder
         self.version = 0
         self._open()
         self.refresh()
 
     def _open(self) -> None:
-        self.store = Store(self.folder)
+        self.store = Store(self._folder)
         self._file = self.store.path.stat().st_ino
         self._arrival = 0
         self._flags: list[Any] | None = None
         self.rounds: dict[str, Round] = {}
         self.tallies: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
         self.played: Counter[str] = Counter()
+        self.front: str | None = None
+
+    @property
+    def title(self) -> str:
+        path = self.store.path.resolve()
+        return path.parent.name if path.name == FILE else path.stem
 
     def close(self) -> None:
         self.store.close()
@@ -113,6 +124,8 @@ class Ledger:
         if flags != self._flags:
             self.rounds, self._flags = self.store.rounds(), flags
             self.version += 1
+        with_games = [round for name, round in self.rounds.items() if self.played[name]]
+        self.front = latest_round(with_games or self.rounds.values())
 
     def _read_games(self) -> bool:
         games = self.store.query(
@@ -127,13 +140,6 @@ class Ledger:
             self._arrival = games[-1][0]
         return bool(games)
 
-    def latest(self, agent: str | None = None) -> str | None:
-        """The last round in which this agent, or anybody, has finished a game.
-
-        A scheduled round comes before any ladder, so that practice never hides a result.
-        """
-        newest_first = list(reversed(self.rounds))
-        for name in sorted(newest_first, key=lambda name: self.rounds[name].games is None):
-            if self.played[name] and (agent is None or agent in self.tallies[name]):
-                return name
-        return next(reversed(self.rounds), None) if agent is None else None
+    def latest(self, agent: str) -> str | None:
+        """The latest round in which this agent has finished a game."""
+        return latest_round(r for name, r in self.rounds.items() if agent in self.tallies[name])

@@ -1,26 +1,33 @@
 """The site's port, and the HTTP server on it."""
 
+import contextlib
 import gc
 import ipaddress
 import socket
 import ssl
 from pathlib import Path
+from typing import Final
 
 from starlette.types import ASGIApp
 
 from adarena_protocol.errors import UserError
 
+USUAL_PORT: Final = 8000
+
 Tls = tuple[Path, Path]  # A certificate and its key.
 
 
-def listen(host: str, port: int) -> socket.socket:
-    """A listening socket. Port 0 takes any free one."""
+def listen(host: str, port: int | None) -> socket.socket:
+    """A listening socket. Port 0 takes any free one, and so does None if the usual one is taken."""
+    if port is None:
+        with contextlib.suppress(UserError):
+            return listen(host, USUAL_PORT)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port or 0), family=family)
     except OSError as error:
         raise UserError(
-            f"the site cannot listen on {host} port {port}: {error.strerror}; "
+            f"the site cannot listen on {host} port {port or USUAL_PORT}: {error.strerror}; "
             "choose another address or port"
         ) from error
     # Accepted sockets inherit this. Without it a page's body waits for its headers' receipt.

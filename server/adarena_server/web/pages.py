@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
 
+from adarena_server.store import Round
 from adarena_server.web import figures
 from adarena_server.web.figures import Figures
 from adarena_server.web.ledger import Ledger
@@ -27,24 +28,25 @@ class Page(NamedTuple):
 
 
 class Pages:
-    """Every link starts with `root`. A round that is not given is the latest one with games."""
+    """For the site if `served`, or else for a report. A round that is not given is the latest."""
 
-    def __init__(self, ledger: Ledger, root: str) -> None:
-        self.ledger, self.root = ledger, root
+    def __init__(self, ledger: Ledger, *, served: bool) -> None:
+        self.ledger, self._served = ledger, served
+        self.root = "./" if served else "#/"
         self._standings: dict[str, tuple[int, list[Figures]]] = defaultdict(lambda: (0, []))
 
     def href(self, *path: object, round: str | None = None, **query: object) -> str:
         """A page has one address: the latest round and the first page go without saying."""
-        query = {"round": None if round == self.ledger.latest() else round, **query}
+        query = {"round": None if round == self.ledger.front else round, **query}
         given = {key: value for key, value in query.items() if value not in (None, 1)}
         tail = f"?{urlencode(given)}" if given else ""
         return self.root + "/".join(quote(str(part), safe="") for part in path) + tail
 
     def _page(self, title: str, template: str, /, **context: Any) -> Page:
-        return Page(title, render(template, href=self.href, **context))
+        return Page(title, render(template, href=self.href, served=self._served, **context))
 
     def _round(self, name: str | None, agent: str | None = None) -> str:
-        name = name or self.ledger.latest(agent)
+        name = name or (self.ledger.front if agent is None else self.ledger.latest(agent))
         if agent is not None and (name is None or agent not in self.ledger.tallies.get(name, ())):
             raise NotFound(f"No finished game of {agent} is here.")
         if name not in self.ledger.rounds:
@@ -62,15 +64,30 @@ class Pages:
         name = self._round(round)
         return figures.round_figures(self.ledger, name) | {"standings": self._table(name)}
 
-    def game_figures(self, number: int) -> Figures:
-        store = self.ledger.store
-        found = store.query("SELECT round FROM games WHERE game = ?", number)
+    def _round_of(self, number: int) -> Round:
+        found = self.ledger.store.query("SELECT round FROM games WHERE game = ?", number)
         if not found or found[0][0] not in self.ledger.rounds:
             raise NotFound(f"Game {number} does not exist, or has not finished.")
-        return figures.game_figures(store.record(number), self.ledger.rounds[found[0][0]])
+        return self.ledger.rounds[found[0][0]]
+
+    def game_figures(self, number: int) -> Figures:
+        round = self._round_of(number)
+        return figures.game_figures(self.ledger.store.record(number), round)
+
+    def round_to_download(self, name: str) -> Round:
+        round = self.ledger.rounds[self._round(name)]
+        if not figures.offers_download(round):
+            raise NotFound(f"{name} has not ended, or its games are downloaded one at a time.")
+        return round
+
+    def game_to_download(self, number: int) -> Round:
+        """Its round."""
+        if (round := self._round_of(number)).open:
+            raise NotFound(f"Game {number} is secret until {round.name} ends.")
+        return round
 
     def title(self, live: Live | None) -> str:
-        return (live and live.title) or self.ledger.folder.resolve().name
+        return (live and live.title) or self.ledger.title
 
     def standings(self, round: str | None, live: Live | None) -> Page:
         shown = self.standing_figures(round)
@@ -124,7 +141,7 @@ class Pages:
             agent=agent,
             standing=table[rank],
             rank=rank + 1,
-            ranked=len(table),
+            ranked=sum(row["played"] for row in table),
             live=live,
             rounds=self._rounds_of(agent),
             round=name,

@@ -31,12 +31,12 @@ log = logging.getLogger(__name__)
 async def serve_site(
     folder: Path,
     host: str,
-    port: int,
+    port: int | None,
     live: Callable[[], Live],
     registry: CollectorRegistry,
     tls: Tls | None = None,
 ) -> AsyncIterator[str]:
-    """Serve the site during the block, and yield its URL. Port 0 takes any free one.
+    """Serve the site during the block, and yield its URL. `port` is as `listen` takes it.
 
     The store must exist. `live` and the registry's collectors are called on this event loop, at
     each heartbeat. The site's process is started again if it dies, and ends if this one does.

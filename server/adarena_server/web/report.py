@@ -49,7 +49,7 @@ def make_report(folder: Path, limit: int = MAX_BYTES) -> Report:
     Earlier rounds' standings and the agents' pages may take half of the room, and games the rest.
     """
     with contextlib.closing(Ledger(folder)) as ledger:
-        pages = Pages(ledger, "#/")
+        pages = Pages(ledger, served=False)
         front = pages.standings(None, None)
         kept = {pages.href(): front}
         # The front page is also written out in the open, for readers that run no script.
@@ -88,7 +88,7 @@ def _size(linked: Linked) -> int:
 def _overviews(pages: Pages) -> Iterator[Linked]:
     rounds = list(reversed(pages.ledger.rounds))
     for round in rounds:
-        if round != pages.ledger.latest():  # That one is the front page.
+        if round != pages.ledger.front:
             yield pages.href(round=round), pages.standings(round, None)
     for round in rounds:
         for row in pages.standing_figures(round)["standings"]:

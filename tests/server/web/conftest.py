@@ -83,7 +83,7 @@ def crawl():
             if (address := waiting.pop()) not in pages:
                 pages[address] = text = client.get(address).raise_for_status().text
                 base = urljoin(address, re.search(r'<base href="(.*?)"', text)[1])
-                links = re.findall(r'<a [^>]*href="(.*?)"', text)
+                links = re.findall(r'<a [^>]*href="([^"]*)"(?! download)', text)
                 waiting += [urljoin(base, html.unescape(link)) for link in links]
         return pages
 

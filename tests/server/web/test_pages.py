@@ -122,6 +122,14 @@ def test_unusual_rules_have_their_pages(contest, client, crawl, changes):
     assert not [path for path, text in pages.items() if re.search(r"\b(nan|inf|None)\b", text)]
 
 
+def test_an_entrant_that_never_came_is_marked_and_has_no_rank(contest, client):
+    contest.begin().play(2, score=1e9, missed=12, faults=(Fault(0, 12, "absent", ""),))
+    assert re.search(r" 7 (?!8 ).*\d ada did not play 2 24", words(client.get("/")))
+    assert "Rank – did not play" in words(client.get("/agents/ada"))
+    assert " of 7 " in words(client.get("/agents/bo"))
+    assert client.get("/api/standings").json()["standings"][-1]["played"] is False
+
+
 def test_a_ladder_that_has_ended_points_to_its_games_seeds(contest, client):
     [record] = contest.begin("ladder-1", games=None).play()
     assert "Seed on each game&#39;s page" in words(client.get("/"))

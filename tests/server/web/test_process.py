@@ -8,7 +8,7 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import pytest
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -46,7 +46,7 @@ async def test_the_site_follows_the_referee_and_comes_back_if_it_dies(contest):
     others = set(multiprocessing.active_children())
     async with (
         serve_site(contest.folder, "127.0.0.1", 0, lambda: states[-1], registry) as url,
-        httpx.AsyncClient(base_url=url, trust_env=False, timeout=100) as client,
+        httpx2.AsyncClient(base_url=url, trust_env=False, timeout=100) as client,
     ):
         await until(client, "/", "Spring")
         gauge.set(7)
@@ -56,7 +56,7 @@ async def test_the_site_follows_the_referee_and_comes_back_if_it_dies(contest):
 
         [site] = set(multiprocessing.active_children()) - others
         os.kill(site.pid, signal.SIGKILL)
-        async with httpx.AsyncClient(base_url=url, trust_env=False, timeout=100) as fresh:
+        async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=100) as fresh:
             while site in multiprocessing.active_children():
                 await asyncio.sleep(0.05)
             await until(fresh, "/healthz", "ok")
@@ -68,7 +68,7 @@ def test_the_site_frees_its_port_when_the_referee_is_killed(contest):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as referee:
         try:
             url = referee.stdout.readline().strip()
-            httpx.get(f"{url}healthz", trust_env=False, timeout=100).raise_for_status()
+            httpx2.get(f"{url}healthz", trust_env=False, timeout=100).raise_for_status()
         finally:
             referee.kill()
         referee.stdout.read()  # The site's process holds this pipe for as long as it lives.
@@ -90,7 +90,7 @@ async def test_the_site_speaks_tls_with_the_certificate_it_is_given(contest, tmp
     trust = ssl.create_default_context(cafile=pem)
     async with (
         serve_site(contest.folder, "127.0.0.1", 0, Live, CollectorRegistry(), (pem, pem)) as url,
-        httpx.AsyncClient(base_url=url, verify=trust, trust_env=False, timeout=100) as client,
+        httpx2.AsyncClient(base_url=url, verify=trust, trust_env=False, timeout=100) as client,
     ):
         assert url.startswith("https://")
         assert (await client.get("/healthz")).json() == {"status": "ok"}

@@ -3,7 +3,7 @@ import signal
 import socket
 import subprocess
 
-import httpx
+import httpx2
 
 
 def test_view_serves_on_loopback_until_interrupted(adarena, contest):
@@ -15,7 +15,7 @@ def test_view_serves_on_loopback_until_interrupted(adarena, contest):
         try:
             url = json.loads(view.stdout.readline())["url"]
             assert url.startswith("http://127.0.0.1:")
-            with httpx.Client(base_url=url, trust_env=False, timeout=100) as client:
+            with httpx2.Client(base_url=url, trust_env=False, timeout=100) as client:
                 assert client.get("api/standings").json()["games"] == 2
                 contest.play()
                 assert "Game 3" in client.get("games", headers={"Host": "localhost"}).text
