@@ -212,7 +212,7 @@ def serve(
     os.umask(0o077)  # The store holds the seeds and bids of open rounds.
     console = logging.StreamHandler(stderr.file)
     console.setLevel(logging.INFO)
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", handlers=[console])
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%b %d %X", handlers=[console])
     for each_connection in ("adarena", "mqtt"):  # One line tells of an outage, not one an entrant.
         logging.getLogger(each_connection).setLevel(logging.CRITICAL)
 
@@ -240,11 +240,11 @@ def _print_round(store: "Store", name: str | None, json: bool) -> None:
     import sys
 
     from adarena_cli.standings import print_standings, standings_json
-    from adarena_server.standings import standings
+    from adarena_server.standings import round_standings
 
-    table, games = (standings(store.results(name)), len(store.numbers(name))) if name else ([], 0)
+    table, games = (round_standings(store, name), len(store.numbers(name))) if name else ([], 0)
     if json:
         print_json({"round": name, "games": games, "standings": standings_json(table)})
-    elif table:
-        print_standings(table, f"{name}: {games} games")
+    elif name and table:
+        print_standings(table, f"{name}: {games} games" + " so far" * store.rounds()[name].open)
     sys.stdout.flush()

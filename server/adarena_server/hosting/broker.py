@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final
 
@@ -89,10 +90,17 @@ class Broker:
         self._write(secrets)
         await self._reload()
 
-    def certificate_files(self) -> dict[str, bytes]:
+    def _certificate_files(self) -> dict[str, bytes]:
         if not self._settings.encrypted:
             return {}
         certificate = load_certificate(self._folder, self._competition)
+        starts = [round.starts for round in self._competition.rounds if round.starts]
+        if not certificate.pin and certificate.expires < max([datetime.now(UTC), *starts]):
+            text = (
+                f"{certificate.chain} is valid until {certificate.expires:%Y-%m-%d} only. Renew "
+                "it, or no agent can connect after that"
+            )
+            warn("certificate_expires", text, expires=certificate.expires)
         return {
             "chain.pem": certificate.chain.read_bytes(),
             "key.pem": certificate.key.read_bytes(),
@@ -107,7 +115,7 @@ class Broker:
             "passwords": mosquitto.password_file(hashes),
             mosquitto.CONFIGURATION: mosquitto.configuration(self._settings, self._inner_port),
         }
-        contents = self.certificate_files() | {name: text.encode() for name, text in texts.items()}
+        contents = self._certificate_files() | {name: text.encode() for name, text in texts.items()}
         mosquitto.write_files(self._folder / mosquitto.FOLDER, contents)
 
     async def _reload(self) -> None:

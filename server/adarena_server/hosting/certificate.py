@@ -25,6 +25,7 @@ class Certificate:
     chain: Path
     key: Path
     pin: str | None  # None where entrants check it against their system's authorities.
+    expires: datetime
 
 
 def load_certificate(folder: Path, competition: Competition) -> Certificate:
@@ -45,7 +46,8 @@ def load_certificate(folder: Path, competition: Competition) -> Certificate:
             "files that belong together, and the key must have no passphrase"
         ) from None
     pinned = not own or own.pin or leaf.issuer == leaf.subject
-    return Certificate(chain, key, leaf.fingerprint(hashes.SHA256()).hex() if pinned else None)
+    pin = leaf.fingerprint(hashes.SHA256()).hex() if pinned else None
+    return Certificate(chain, key, pin, leaf.not_valid_after_utc)
 
 
 def generate(host: str) -> bytes:

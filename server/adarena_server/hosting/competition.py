@@ -60,6 +60,7 @@ def _read_time(written: object) -> datetime:
 
 
 Host = Annotated[str, AfterValidator(_check_host)]
+Spec = Annotated[str, Field(max_length=1000)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -69,7 +70,7 @@ class Section(BaseModel):
 
 class Ladder(Section):
     open: bool = True
-    every: float = Field(300, ge=0.1)
+    every: float = Field(900, ge=0.1)
     hours: float = Field(24, gt=0, le=24 * 366)
 
 
@@ -133,11 +134,11 @@ class Competition(Section):
 
     format: Literal[1] = 1
     title: str = Field("AdArena", max_length=200)
-    rules: str = "tac2010"
+    rules: Spec = "tac2010"
     deadline: float = Field(2, ge=0.1, le=3600)
     wait: float = Field(20, ge=3, le=24 * 3600)
     simultaneous: int = Field(32, ge=1, le=1000)
-    house: tuple[str, ...] = Field(HOUSE_BIDDERS, min_length=1)
+    house: tuple[Spec, ...] = Field(HOUSE_BIDDERS, min_length=1)
     ladder: Ladder = Ladder()
     rounds: tuple[PlannedRound, ...] = ()
     broker: BrokerSettings = BrokerSettings()

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -14,12 +15,14 @@ from adarena_server.hosting.guest import Guest
 from adarena_server.hosting.house import House
 from adarena_server.hosting.lobby import TICK, Lobby
 from adarena_server.hosting.rounds import Book
-from adarena_server.hosting.telemetry import tell
+from adarena_server.hosting.telemetry import tell, warn
 from adarena_server.schedule import schedule
 from adarena_server.seeds import new_seed
 from adarena_server.store import Round
 
 SOONEST: Final = 20.0  # Seconds from one block to the next, for an entrant who connects anew.
+EXTRA_BLOCKS: Final = 20  # That it can have in this way. Each beat gives one back.
+SPARE_BYTES: Final = 10**9  # Of the disk, which practice leaves for the rounds.
 OPEN_BLOCKS: Final = 3  # So that a slow rival in one block does not keep an entrant from the next.
 
 
@@ -27,6 +30,9 @@ class Practice:
     """An entrant is drawn for a whole block, with each capacity in it, and all of the block counts.
 
     Drawn game by game, it could leave when only its smallest capacity was still to come.
+
+    Attributes:
+        paused: The disk is nearly full.
     """
 
     def __init__(
@@ -40,12 +46,14 @@ class Practice:
     ) -> None:
         self._settings, self._book, self._lobby = settings, book, lobby
         self._floor, self._house, self._tasks = floor, house, tasks
+        self.paused = False
         self._round: Round | None = None
         self._blocks: set[asyncio.Task[None]] = set()
         self._open_blocks = Counter[str]()
+        self._extra_blocks = Counter[str]()
         self._drawn: dict[str, float] = {}
         for round in book.unfinished():
-            if round.games is None:
+            if round.is_ladder:
                 self.end()
                 self._round = round
         if self._round and (self._round.rules != book.rules or not settings.open):
@@ -58,25 +66,38 @@ class Practice:
             if self._round and time.time() > self._round.settings["ends"]:
                 self.end()
             now = time.monotonic()
-            if self._settings.open and self._lobby.open:
-                on_beat = now >= beat
-                beat = now + every if on_beat else beat
+            if self._settings.open and self._lobby.open and self._has_room():
                 due = [
-                    guest.name
+                    guest
                     for guest in self._lobby.online
                     if self._open_blocks[guest.name] < (1 if guest.slow else OPEN_BLOCKS)
-                    and (on_beat or self._is_new(guest, now))
                 ]
-                self._drawn.update(dict.fromkeys(due, now))
-                random.shuffle(due)
-                tables = math.ceil(len(due) / self._book.rules.advertisers)
+                if now >= beat:
+                    beat = now + every
+                    self._extra_blocks -= Counter(self._extra_blocks.keys())
+                else:
+                    due = [guest for guest in due if self._is_new(guest, now)]
+                    self._extra_blocks.update(guest.name for guest in due)
+                names = random.sample([guest.name for guest in due], len(due))
+                self._drawn.update(dict.fromkeys(names, now))
+                tables = math.ceil(len(names) / self._book.rules.advertisers)
                 for table in range(tables):
-                    self._draw(due[table::tables])
+                    self._draw(names[table::tables])
             await asyncio.sleep(TICK)
 
+    def _has_room(self) -> bool:
+        free = shutil.disk_usage(self._book.store.folder).free
+        if free < SPARE_BYTES and not self.paused:
+            text = f"The ladder pauses, to leave the disk's last {free / 1e6:,.0f} MB to the rounds"
+            warn("ladder_paused", text, free=free)
+        self.paused = free < SPARE_BYTES
+        return not self.paused
+
     def _is_new(self, guest: Guest, now: float) -> bool:
+        """With no limit, one agent that keeps restarting would fill the disk."""
         drawn = self._drawn.get(guest.name, -math.inf)
-        return guest.arrived > drawn and now > drawn + SOONEST
+        spent = self._extra_blocks[guest.name] >= EXTRA_BLOCKS
+        return guest.arrived > drawn and now > drawn + SOONEST and not spent
 
     def end(self) -> None:
         """End the present ladder, once the blocks that it has drawn are played."""

@@ -4,12 +4,13 @@ import asyncio
 from datetime import UTC, datetime
 from typing import Literal
 
-from adarena_server.hosting.competition import INSTANT, Competition, PlannedRound
+from adarena_server.hosting.competition import FILE, INSTANT, Competition, PlannedRound
 from adarena_server.hosting.ladder import Practice
 from adarena_server.hosting.lobby import Lobby
 from adarena_server.hosting.rounds import Book, Rounds
 from adarena_server.hosting.telemetry import tell, warn
-from adarena_server.standings import standings
+from adarena_server.standings import round_standings
+from adarena_server.store import latest_round
 from adarena_server.web.live import ScheduledRound
 
 
@@ -32,7 +33,7 @@ class Programme:
     @property
     def latest(self) -> str | None:
         """The round whose standings matter most just now."""
-        return self._rounds.latest or next(reversed(self._book.rounds), None)
+        return self._rounds.latest or latest_round(self._book.rounds.values())
 
     async def run(self) -> None:
         """Returns when no games are left, which with an open ladder is never."""
@@ -43,7 +44,7 @@ class Programme:
         planned = self._competition.rounds
         for round in self._book.unfinished():
             if round.games:
-                if self._book.played[round.name] < round.games and round.settings["entrants"]:
+                if self._book.played[round.name] < round.games:
                     await self._await_first(round.name, round.settings["entrants"])
                 await self._rounds.play(round)
         for before, plan in zip((None, *planned), planned, strict=False):
@@ -55,6 +56,7 @@ class Programme:
     async def _play_planned(self, plan: PlannedRound, before: PlannedRound | None) -> None:
         if plan.starts:
             starts = plan.starts
+            tell("round_planned", f"{plan.name} starts {_when(plan)}", round=plan.name)
             await self._practice.run(until=lambda: datetime.now(UTC) >= starts)
         field = await self._qualified(plan, before)
         await self._await_first(plan.name, field)
@@ -66,16 +68,21 @@ class Programme:
         """None if the round is open to all."""
         if not (before and plan.best):
             return None
-        results = self._book.store.results(before.name)
-        table = await asyncio.to_thread(standings, results)
-        eligible = self._book.took_part(before.name) & self._lobby.guests.keys()
-        return [row.agent for row in table if row.agent in eligible][: plan.best]
+        return (await self._took_part(before.name))[: plan.best]
+
+    async def _took_part(self, round: str) -> list[str]:
+        """The entrants who have played in it and are not revoked, best first."""
+        table = await asyncio.to_thread(round_standings, self._book.store, round)
+        return [row.agent for row in table if row.played and row.agent in self._lobby.guests]
 
     async def _await_first(self, round: str, field: list[str] | None) -> None:
         """With nobody there the fault is likely the host's, and a round cannot be played twice."""
 
         def anyone() -> bool:
-            return any(not field or guest.name in field for guest in self._lobby.online)
+            if field is None:
+                return bool(self._lobby.online)
+            left = [self._lobby.guests[name] for name in self._lobby.guests.keys() & field]
+            return not left or any(guest.link.online for guest in left)
 
         if not anyone():
             tell("round_awaits", f"{round} waits for its first entrant", round=round)
@@ -96,13 +103,27 @@ class Programme:
                 else:
                     self._book.end(round)
         if not chosen:
-            await self._lobby.gather()
+            await self._gather()
             chosen = self._rounds.begin(self._book.new_name(INSTANT), [*self._lobby.guests], games)
-        elif self._book.played[chosen.name] != chosen.games and (
-            field := [*self._book.took_part(chosen.name) & self._lobby.guests.keys()]
-        ):
-            await self._await_first(chosen.name, field)
+        elif self._book.played[chosen.name] != chosen.games:
+            await self._await_first(chosen.name, await self._took_part(chosen.name))
         await self._rounds.play(chosen)
+
+    async def _gather(self) -> None:
+        guests, wait = self._lobby.guests, self._competition.wait
+        if guests:
+            tell("entrants_awaited", f"Waiting up to {wait:g} s for the entrants to connect")
+        await self._lobby.gather()
+        absent = sorted(name for name, guest in guests.items() if not guest.link.online)
+        if not guests:
+            text = "Nobody is registered, so house bidders play alone. See: adarena entrant add"
+            warn("entrants_absent", text, entrants=[])
+        elif absent:
+            text = (
+                f"The round goes ahead with {len(absent)} of {len(guests)} entrants absent, such "
+                f"as {absent[0]}. To give them longer, raise wait in {FILE}"
+            )
+            warn("entrants_absent", text, entrants=absent)
 
     def greeting(self, name: str) -> str:
         """The answer to an arrival, early, on time or late."""
@@ -118,12 +139,16 @@ class Programme:
         return self._outlook()
 
     def _outlook(self) -> str:
+        if self._instant:
+            return "No more rounds are planned."
         coming = [plan for plan in self._competition.rounds if plan.name not in self._book.rounds]
         parts = []
-        if coming and not self._instant:
-            when = f"at {coming[0].starts:%Y-%m-%d %H:%M %Z}" if coming[0].starts else "next"
-            parts.append(f"{coming[0].name} starts {when}; stay connected for it.")
-        if self._competition.ladder.open and not self._instant:
+        for plan in coming[:1]:
+            field = f", for the best {plan.best}" if plan.best else ""
+            parts.append(f"{plan.name} starts {_when(plan)}{field}; stay connected for it.")
+        if self._practice.paused:
+            parts.append("The ladder is paused, as the host's disk is nearly full.")
+        elif self._competition.ladder.open:
             every = self._competition.ladder.every
             parts.append(f"Between rounds, the ladder has games for you every {every:g} s.")
         return " ".join(parts) or "No more rounds are planned."
@@ -150,3 +175,7 @@ class Programme:
                 ScheduledRound(plan.name, state, plan.starts, book.played[plan.name], games, note)
             )
         return tuple(rows)
+
+
+def _when(plan: PlannedRound) -> str:
+    return f"at {plan.starts:%Y-%m-%d %H:%M %Z}" if plan.starts else "next"

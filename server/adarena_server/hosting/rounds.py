@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import itertools
+import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -48,13 +49,13 @@ class Book:
     def unfinished(self) -> list[Round]:
         return [round for round in self.rounds.values() if round.open]
 
-    def took_part(self, round: str) -> set[str]:
-        """The agents that have answered at least once in its stored games."""
+    def unanswered(self, round: str) -> Counter[str]:
+        """For each agent, the stored games in which it never answered."""
         sql = (
-            "SELECT DISTINCT agent FROM games JOIN seats USING (game) "
-            "WHERE round = ? AND response_max IS NOT NULL"
+            "SELECT agent, count(*) FROM games JOIN seats USING (game) "
+            "WHERE round = ? AND response_max IS NULL GROUP BY agent"
         )
-        return {agent for (agent,) in self.store.query(sql, round)}
+        return Counter(dict(self.store.query(sql, round)))
 
     def new_name(self, stem: str) -> str:
         return next(n for i in itertools.count(1) if (n := f"{stem}-{i}") not in self.rounds)
@@ -71,8 +72,11 @@ class Book:
     def end(self, round: Round) -> None:
         """This publishes its seeds and bids."""
         self._save(dataclasses.replace(round, open=False))
-        played = self.played[round.name]
-        tell("round_ended", f"{round.name} has ended", round=round.name, games=played)
+        text = f"{round.name} has ended"
+        if not round.is_ladder:
+            export = ["adarena", "export", str(self.store.folder), "--round", round.name]
+            text += f". For its standings and games: {shlex.join(export)}"
+        tell("round_ended", text, round=round.name, games=self.played[round.name])
 
     def _save(self, round: Round) -> Round:
         self.store.save_round(round)
@@ -115,24 +119,14 @@ class Rounds:
         assert round.games is not None
         book, settings = self._book, round.settings
         self._house.recall(settings["house"])
-        names, done = (
-            [*settings["entrants"], *settings["house"]],
-            set(book.store.numbers(round.name)),
-        )
+        names = [*settings["entrants"], *settings["house"]]
+        done = set(book.store.numbers(round.name))
         drawn = schedule(
             names, round.rules, round.games, round.seed, first=settings["first"], round=round.name
         )
         fixtures = await asyncio.to_thread(lambda: [f for f in drawn if f.number not in done])
         self.current, self.latest = round, round.name
-        self.forfeited = Counter(
-            dict(
-                book.store.query(
-                    "SELECT agent, count(*) FROM games JOIN seats USING (game) "
-                    "WHERE round = ? AND response_max IS NULL GROUP BY agent",
-                    round.name,
-                )
-            )
-        )
+        self.forfeited = book.unanswered(round.name)
         text = f"{round.name} {'resumes' if done else 'begins'}: {len(fixtures)} games to play"
         tell("round_began", text, round=round.name, games=round.games, done=len(done))
         with self._progress(round.name, round.games, len(done)) as advance:

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
 
 from adarena_protocol.errors import UserError
 from adarena_server.classic.gateway import ClassicGateway
@@ -15,7 +14,7 @@ from adarena_server.game.game import Game
 from adarena_server.game.rules import Rules
 from adarena_server.hosting.broker import Broker
 from adarena_server.hosting.certificate import load_certificate
-from adarena_server.hosting.competition import Competition, is_free, load_competition
+from adarena_server.hosting.competition import load_competition
 from adarena_server.hosting.entrants import ADMITTED, serving_lock
 from adarena_server.hosting.floor import Floor
 from adarena_server.hosting.house import House
@@ -27,8 +26,6 @@ from adarena_server.hosting.telemetry import Metrics, logging_to, tell
 from adarena_server.store import Store
 from adarena_server.web.live import Live, RunningGame
 from adarena_server.web.process import serve_site
-
-SITE_PORT: Final = 8000
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ async def serving(
             if site.encrypted:
                 certificate = load_certificate(folder, competition)
                 tls = certificate.chain, certificate.key
-            port = _site_port(competition) if site_port is None else site_port
+            port = site.port if site_port is None else site_port
             url = await stack.enter_async_context(
                 serve_site(folder, site.listen, port, live, metrics.registry, tls=tls)
             )
@@ -127,13 +124,6 @@ async def _background() -> AsyncIterator[asyncio.TaskGroup]:
         fault = fault.exceptions[0]
     if fault:
         raise fault
-
-
-def _site_port(competition: Competition) -> int:
-    site = competition.site
-    if site.port is not None:
-        return site.port
-    return SITE_PORT if is_free(site.listen, SITE_PORT) else 0
 
 
 def _warm_up(rules: Rules) -> None:

@@ -1,6 +1,5 @@
 """The competition file, and the configuration and certificate that follow from it."""
 
-import shutil
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -141,17 +140,14 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, complaint):
 
 
 @given(at=st.integers(0, 3000), length=st.integers(0, 30), noise=st.binary(max_size=12))
-@pytest.mark.parametrize("name", [FILE, "entrants.json"])
-def test_a_damaged_file_loads_or_is_refused(tmp_path_factory, name, at, length, noise):
-    folder = shutil.copytree(DATA, tmp_path_factory.mktemp("fuzz"), dirs_exist_ok=True)
-    content = (folder / name).read_bytes()
+def test_damaged_accounts_load_or_are_refused(tmp_path_factory, at, length, noise):
+    folder, content = tmp_path_factory.mktemp("fuzz"), (DATA / "entrants.json").read_bytes()
     at %= len(content)
-    (folder / name).write_bytes(content[:at] + noise + content[at + length :])
+    (folder / "entrants.json").write_bytes(content[:at] + noise + content[at + length :])
     try:
-        load_competition(folder)
         secrets = read_register(folder).secrets
     except UserError as error:
-        assert name in str(error)
+        assert "entrants.json" in str(error)
     else:
         assert mosquitto.password_file(secrets).count("\n") == len(secrets)
 

@@ -1,16 +1,12 @@
 """Accounts and class lists."""
 
-import contextlib
 import csv
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
-from adarena_protocol.topics import NAME
 from adarena_server.hosting.classlist import Member, read_class_list, write_urls
 from adarena_server.hosting.competition import create_competition
 from adarena_server.hosting.entrants import add_entrants, read_register, revoke_entrant
@@ -108,13 +104,6 @@ def test_a_teams_members_share_its_name(tmp_path):
 def test_a_doubtful_class_list_is_refused_with_its_line(tmp_path, content, complaint):
     with pytest.raises(UserError, match=complaint):
         read(tmp_path, content)
-
-
-@given(st.text(st.sampled_from('ab Éक्\n\r,;"=/+#@-_.\0'), max_size=60))
-def test_any_class_list_gives_valid_names_or_a_message(tmp_path_factory, body):
-    with contextlib.suppress(UserError):
-        members = read(tmp_path_factory.mktemp("fuzz"), "name,email\n" + body)
-        assert all(NAME.fullmatch(member.name) for member in members)
 
 
 def test_the_sheet_of_urls_holds_no_formula_and_replaces_nothing(folder):

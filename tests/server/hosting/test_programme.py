@@ -1,6 +1,7 @@
 """Rounds and the ladder, with real agents on real Mosquitto."""
 
 import asyncio
+import dataclasses
 import logging
 import signal
 import threading
@@ -15,8 +16,9 @@ from hypothesis import strategies as st
 from adarena import Agent, Bids
 from adarena.client import connect
 from adarena_protocol.errors import UserError
-from adarena_server.export import public_games, publish
 from adarena_server.fixtures import unpack_history
+from adarena_server.hosting import ladder
+from adarena_server.hosting.certificate import load_certificate
 from adarena_server.hosting.competition import quiet_port
 from adarena_server.hosting.entrants import revoke_entrant
 from adarena_server.hosting.rounds import field_size
@@ -273,22 +275,96 @@ async def test_a_round_stands_still_when_every_line_closes(host, gate):
     assert [seat.missed for seat in host.records()[0].seats] == [0] * 8
 
 
-async def test_an_absent_entrant_does_not_qualify_and_only_ended_rounds_are_published(host):
+async def test_an_absent_entrant_does_not_qualify_however_much_the_others_lose(host):
     class Reckless(Agent):
         def bid(self, report):
             return Bids(bid=[900.0] * 16)
 
     rounds = [{"name": "heat", "games": 4}, {"name": "final", "games": 4, "best": 2}]
-    host.create("absent", "ada", wait=3, rounds=rounds)
-    async with host.playing():
-        host.connect("ada", Reckless)
-        await host.until(lambda: "ladder-1" in host.rounds() and host.records("ladder-1"))
-    assert host.rounds()["final"].settings["entrants"] == ["ada"]
-    with Store(host.folder) as store:
-        assert public_games(store) == store.numbers("heat") + store.numbers("final")
-        publish(store, "final", host.folder / "public")
-    with Store(host.folder / "public") as public:
-        assert list(public.records()) == host.records("final")
+    host.create("absent", "ada", "bob", wait=3, rounds=rounds, ladder={"open": False})
+    async with host.playing() as (_, games):
+        await asyncio.gather(games, host.connect("ada", Reckless), host.connect("bob", Reckless))
+    assert sum(seat.score for seat in host.seats("ada", "heat")) < 0
+    assert host.rounds()["final"].settings["entrants"] == ["ada", "bob"]
+
+
+@pytest.mark.parametrize("games", [None, 4], ids=["planned", "--games"])
+async def test_a_resumed_round_waits_for_an_entrant_that_can_still_come(host, gate, games):
+    rounds = [] if games else [{"name": "cup", "games": 4}]
+    host.create("ada", simultaneous=1, rounds=rounds, ladder={"open": False})
+
+    class Second(gate.agent):
+        def bid(self, report):
+            return super().bid(report) if host.records() else Bids()
+
+    async with host.playing(games):
+        agent = host.connect("ada", Second)
+        await host.until(gate.reached.is_set)
+    await host.stop(agent)
+
+    before = len(host.events("round_awaits"))
+    async with host.playing(games) as (server, playing):
+        server.lobby.guests["ada"].patience = 0
+        await host.until(lambda: len(host.events("round_awaits")) > before or playing.done())
+        await asyncio.sleep(0.6)
+        assert len(host.records()) == 1
+        revoke_entrant(host.folder, "ada")
+        await playing
+    assert len(host.records()) == 4
+
+
+async def test_an_instant_round_says_who_did_not_come(host):
+    host.create("ada")
+    async with host.serve(games=1) as server:
+        server.lobby.guests["ada"].patience = 0
+        await server.programme.run()
+    [warning] = host.events("entrants_absent")
+    assert "1 of 1 entrants absent, such as ada" in warning["text"]
+
+
+async def test_an_agent_that_keeps_restarting_gets_only_so_many_ladder_games(host, monkeypatch):
+    monkeypatch.setattr(ladder, "SOONEST", 0)
+    monkeypatch.setattr(ladder, "EXTRA_BLOCKS", 2)
+    host.create("ada", days=2)
+    async with host.playing() as (server, _):
+        await asyncio.sleep(0)  # The first beat, with nobody there.
+        for blocks in 1, 2, 2:
+            agent = host.connect("ada")
+            await host.until(lambda: server.lobby.online)
+            await asyncio.sleep(0.6)
+            await host.until(lambda n=blocks: len(host.events("game_stored")) >= 4 * n)
+            await host.stop(agent)
+            await host.until(lambda: not server.lobby.online)
+    assert len(host.records()) == 8
+
+
+async def test_practice_leaves_the_last_of_the_disk_to_the_rounds(host, monkeypatch):
+    host.create("ada", days=2, rounds=[{"name": "cup", "games": 4}], ladder={"every": 0.1})
+    monkeypatch.setattr(ladder, "SPARE_BYTES", 10**18)
+    async with host.playing() as (server, _):
+        host.connect("ada")
+        await host.until(lambda: host.events("round_ended"))
+        await asyncio.sleep(0.6)
+        assert list(host.rounds()) == ["cup"]
+        assert "ladder is paused" in server.programme.greeting("ada")
+        monkeypatch.setattr(ladder, "SPARE_BYTES", 0)
+        await host.until(lambda: host.records("ladder-1"))
+    assert len(host.events("ladder_paused")) == 1
+
+    async with host.serve() as server:
+        assert server.programme.latest == "cup"
+
+
+async def test_a_certificate_that_ends_before_a_round_is_warned_of(host, monkeypatch):
+    def unpinned(*arguments):
+        return dataclasses.replace(load_certificate(*arguments), pin=None)
+
+    monkeypatch.setattr("adarena_server.hosting.broker.load_certificate", unpinned)
+    for years, warnings in (9, 0), (11, 1):
+        starts = datetime.now(UTC) + timedelta(days=365 * years)
+        host.create(rounds=[{"name": "cup", "games": 4, "starts": starts}], broker={"tls": True})
+        async with host.serve():
+            assert len(host.events("certificate_expires")) == warnings
 
 
 async def test_an_entrant_that_restarts_takes_up_its_game(host, gate):
