@@ -12,17 +12,19 @@ from adarena.loading import load_agent
 from adarena_protocol.errors import UserError
 
 
-def main() -> None:
+def run(agent: str, url: str) -> int:
+    """Play until the server says goodbye. Returns the exit status."""
     faulthandler.enable()  # A crash, or the SIGABRT that ends a hang, prints where it was.
     logging.getLogger("adarena").setLevel(logging.ERROR)  # The server logs missed days itself.
     try:
-        bidder = load_agent(sys.argv[1])
+        bidder = load_agent(agent)
     except UserError as error:
         print(error, file=sys.stderr)
-        sys.exit(os.EX_CONFIG)
+        return os.EX_CONFIG
     gc.freeze()
-    asyncio.run(connect(bidder, os.environ["ADARENA_URL"], spawned=True))
+    asyncio.run(connect(bidder, url, spawned=True))
+    return os.EX_OK
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(run(sys.argv[1], os.environ["ADARENA_URL"]))

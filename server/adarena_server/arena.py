@@ -2,18 +2,23 @@
 
 import asyncio
 import contextlib
+import itertools
+import os
 import re
 import secrets
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from adarena_protocol.errors import UserError
+from adarena_server.agent_process import AgentProcess
 from adarena_server.fixtures import Fixture, GameRecord
 from adarena_server.link import Link
+from adarena_server.litter import litter
 from adarena_server.logs import AgentLog
-from adarena_server.processes import AgentProcess
+from adarena_server.processes import AGENT_ENV, Start, spawn
 from adarena_server.roster import Entry, Setup
 from adarena_server.seats import Seat
 from adarena_server.watchdog import Watchdog, WatchedSeat
@@ -58,10 +63,15 @@ class Arena:
 
         links = {entry.name: self._links[entry.name] for entry in entries}
         logins = await stack.enter_async_context(embedded_broker(links))
+        ours = [entry for entry in entries if entry.shipped and sys.platform == "linux"]
+        forks = {}
+        if len(ours) > 1:
+            orders = [(entry.spec, logins[entry.name].url) for entry in ours]
+            forks = dict(zip(ours, await stack.enter_async_context(litter(orders)), strict=True))
         for entry in entries:
             runner = [sys.executable, "-P", "-m", "adarena", entry.spec]
             command = runner if entry.kind == "python" else entry.command
-            self._add(entry, command, ADARENA_URL=logins[entry.name].url)
+            self._add(entry, command, forks.get(entry), ADARENA_URL=logins[entry.name].url)
 
     async def _open_classic(self, stack: contextlib.AsyncExitStack, entries: list[Entry]) -> None:
         from adarena_server.classic import ClassicGateway
@@ -74,9 +84,11 @@ class Arena:
             known = {"host": "127.0.0.1", "port": gateway.port, "name": name, "password": password}
             self._add(entry, [_fill(word, known) for word in entry.command])
 
-    def _add(self, entry: Entry, command: list[str], **env: str) -> None:
+    def _add(self, entry: Entry, command: list[str], fork: Start | None = None, **env: str) -> None:
+        afresh = partial(spawn, command, env={**AGENT_ENV, **os.environ, **env})
+        starts = itertools.chain([fork or afresh], itertools.repeat(afresh))
         link, log = self._links[entry.name], self._logs[entry.name]
-        self._processes.append(AgentProcess(link, log, command, env, sdk=entry.kind == "python"))
+        self._processes.append(AgentProcess(link, log, starts, sdk=entry.kind == "python"))
 
     async def _start_processes(self, stack: contextlib.AsyncExitStack) -> None:
         tasks = [asyncio.create_task(process.run()) for process in self._processes]

@@ -1,31 +1,26 @@
-"""Child processes: an agent's, kept running for as long as there are games for it."""
+"""Child processes that outlive neither their block nor this process."""
 
 import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Final
 
 from adarena_protocol.errors import UserError
 from adarena_server import reaper
-from adarena_server.clock import Starvation
-from adarena_server.fixtures import Miss
-from adarena_server.link import Link
-from adarena_server.logs import AgentLog
-from adarena_server.seats import PATIENCE, START_UP
 
-LEAVING: Final = 1.0
-STARTS: Final = 3  # Failed starts in a row, after which an agent is given up.
+AGENT_ENV: Final = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}  # Unless the user says.
 
 
 class Child(asyncio.SubprocessProtocol):
     """A running process. `exited` gives its status, even if its own children hold its pipe open."""
 
     def __init__(self, output: Callable[[bytes], None]) -> None:
-        self._output = output
+        self.output = output
+        self.pid = 0
         self.exited: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
-        self.drained = asyncio.Event()
+        self._drained = asyncio.Event()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
@@ -33,32 +28,47 @@ class Child(asyncio.SubprocessProtocol):
         reaper.adopt(self.pid)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._output(data)
+        self.output(data)
 
     def process_exited(self) -> None:
         if not self.exited.done():
             self.exited.set_result(self.transport.get_returncode())
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set()
+        self._drained.set()
 
     def signal(self, number: int) -> None:
-        if not self.exited.done():
+        if self.pid and not self.exited.done():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, number)
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+
+    async def drain(self) -> None:
+        """Wait, though not for long, for the last of its output."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await self._drained.wait()
+
+
+Start = Callable[[Callable[[bytes], None]], contextlib.AbstractAsyncContextManager[Child]]
 
 
 @contextlib.asynccontextmanager
 async def spawn(
-    command: Sequence[str], output: Callable[[bytes], None], **options: Any
+    command: Sequence[str],
+    output: Callable[[bytes], None],
+    stderr: int = asyncio.subprocess.STDOUT,
+    **options: Any,
 ) -> AsyncIterator[Child]:
-    """Run a command. Neither it nor its children outlive the block, or this process."""
+    """Run a command in a process group of its own, and end the whole group afterwards."""
     try:
         transport, child = await asyncio.get_running_loop().subprocess_exec(
             lambda: Child(output),
             *command,
             stdin=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.STDOUT,
+            stderr=stderr,
             start_new_session=True,
             **options,
         )
@@ -68,112 +78,5 @@ async def spawn(
         yield child
     finally:
         reaper.kill(child.pid)
-        with contextlib.closing(transport), contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
-                await child.drained.wait()
-
-
-class AgentProcess:
-    """Runs the process behind a link, and another whenever it dies or hangs.
-
-    Args:
-        sdk: The command is the SDK's own runner, which prints its stack on SIGABRT.
-
-    Attributes:
-        settled: Set once the first process has said hello, or has failed to.
-    """
-
-    def __init__(
-        self,
-        link: Link,
-        log: AgentLog,
-        command: Sequence[str],
-        env: Mapping[str, str],
-        *,
-        sdk: bool,
-    ) -> None:
-        self.settled = asyncio.Event()
-        self._link, self._log, self._command, self._sdk = link, log, command, sdk
-        self._env = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", **os.environ, **env}
-        self._changed = asyncio.Event()
-        self._hung = False
-        self._child: Child | None = None
-        link.listeners.append(self._changed.set)
-        link.on_hang = self._hang
-
-    async def run(self) -> None:
-        """Until cancelled. Raises UserError if the agent cannot be loaded in the first place."""
-        link, failures = self._link, 0
-        while failures < STARTS:
-            link.expect()
-            greeted, status, reason = await self._live()
-            if not self.settled.is_set() and self._sdk and status == os.EX_CONFIG:
-                raise UserError(self._last_words())
-            failures = 0 if greeted else STARTS if status is None else failures + 1
-            if greeted:
-                link.died(reason)
-                await self._until(lambda: bool(link.seats))
-            elif failures == STARTS:
-                link.abandon(Miss("died", reason))
-        link.clock.release("start-up")
-        self.settled.set()
-
-    async def leave(self) -> None:
-        """Let the process see its last games' ends, and then a moment to exit by itself."""
-        link = self._link
-        with contextlib.suppress(TimeoutError):
-            while self._sdk and link.online and link.ending:
-                self._changed.clear()
-                async with asyncio.timeout(link.deadline):
-                    await self._changed.wait()
-        link.goodbye("There are no more games.")
-        if self._child and link.online:
-            await asyncio.wait([self._child.exited], timeout=LEAVING)
-
-    async def _live(self) -> tuple[bool, int | None, str]:
-        """One process's life: whether it said hello, its own exit status, and why it ended."""
-        link = self._link
-        patience = max(START_UP, PATIENCE * link.deadline)
-        self._hung, self._log.tail = False, b""
-        async with spawn(self._command, self._log.output, env=self._env) as child:
-            self._child = child
-            child.exited.add_done_callback(lambda _: self._changed.set())
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await self._until(lambda: link.online or child.exited.done())
-            if greeted := link.online:
-                link.clock.starvation = Starvation(child.pid)
-                link.clock.release("start-up")
-                self.settled.set()
-                await self._until(lambda: self._hung or child.exited.done())
-                link.clock.hold("start-up")
-            status = child.exited.result() if child.exited.done() else None
-            if self._hung and self._sdk:
-                child.signal(signal.SIGABRT)
-                await asyncio.wait([child.exited], timeout=2)
-        if self._hung:
-            reason = f"it was ended after {PATIENCE} deadlines of silence"
-        elif status is None:
-            reason = f"it did not connect within {patience:g} s"
-        elif status < 0:
-            reason = f"its process was killed by signal {-status}"
-        else:
-            reason = f"its process exited with status {status}"
-        if words := self._last_words():
-            reason += f". Its last output:\n{words}"
-        if greeted and status:
-            self._log.note(f"The process ended with status {status}.")
-        return greeted, status, reason
-
-    def _last_words(self) -> str:
-        return self._log.tail.decode(errors="replace").strip()
-
-    def _hang(self) -> None:
-        self._hung = True
-        self._link.clock.hold("start-up")
-        self._changed.set()
-
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self._changed.clear()
-            await self._changed.wait()
+        with contextlib.closing(transport):
+            await child.drain()

@@ -5,10 +5,11 @@ import shlex
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Final, Literal
 
-from adarena.loading import Spec, built_ins, fingerprint, load_agent
+from adarena.loading import ENTRY_POINTS, Spec, built_ins, fingerprint, load_agent
 from adarena_protocol.errors import UserError
 from adarena_protocol.topics import MAX_NAME, check_name
 from adarena_server.game.rules import Rules
@@ -29,6 +30,16 @@ class Entry:
         if self.spec.startswith("exec:"):
             return "exec"
         return "classic" if self.spec.startswith("classic:") else "python"
+
+    @property
+    def shipped(self) -> bool:
+        """All its code is AdArena's own: a built-in or a genome."""
+        spec = Spec.parse(self.spec)
+        if self.kind != "python" or spec.class_name:
+            return False
+        if spec.path:
+            return spec.path.suffix.lower() == ".json"
+        return spec.source in distribution("adarena").entry_points.select(group=ENTRY_POINTS).names
 
     @property
     def command(self) -> list[str]:

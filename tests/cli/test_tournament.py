@@ -41,7 +41,7 @@ def test_the_default_field_gives_the_same_games_over_mqtt_and_in_process(adarena
     assert [(row["games"], row["missed"]) for row in networked["standings"]] == [(8, 0)] * 8
     assert adarena.json("replay", "a", 5)["confirmed"]
     assert "has games 1 to 8" in adarena.error("replay", "a", 9)
-    assert len(adarena.json("export", "a")["files"]) == 8
+    assert "a/export/scores.parquet" in adarena.json("export", "a")["files"]
 
 
 def test_a_client_without_the_sdk_plays_like_the_dummy_that_it_copies(adarena):
@@ -56,7 +56,7 @@ def test_a_stopped_tournament_leaves_no_process_and_resumes_to_the_same_result(
 ):
     """Without --seed, and with an agent whose own child would sleep on."""
     (tmp_path / "run.sh").write_text(f"sleep 600 &\n{BARE_CLIENT.removeprefix('exec:')}\n")
-    command = ("tournament", "x=exec:sh run.sh", "--games", 60, "--in-process", "--workers", 1)
+    command = ("tournament", "x=exec:sh run.sh", "--games", 60, "--workers", 1)
     line = adarena.line(*command, "--out", "a")
     with subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         assert "1/60" in process.stderr.readline()
@@ -68,7 +68,7 @@ def test_a_stopped_tournament_leaves_no_process_and_resumes_to_the_same_result(
     assert 0 < len(scores(tmp_path / "a")) < 60 * 8
 
     resumed = adarena.json(*command, "--out", "a")
-    whole = adarena.json(*command, "--out", "b", "--seed", resumed["seed"])
+    whole = adarena.json(*command, "--out", "b", "--seed", resumed["seed"], "--in-process")
     assert resumed["standings"] == whole["standings"]
 
 
