@@ -81,11 +81,10 @@ def tournament(
                 f"Stopped. To resume, run the same command with --out {out}", soft_wrap=True
             )
             raise
-        results = store.results(ROUND)
 
-    from adarena_server.standings import standings
+        from adarena_server.standings import round_standings  # Late, so that games start sooner.
 
-    table = standings(results)
+        table = round_standings(store, ROUND)
     if json:
         summary = {"games": event.games, "seed": event.seed, "out": str(out)}
         print_json({**summary, "standings": standings_json(table)})
@@ -110,21 +109,24 @@ def export(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Write the stored games as tidy CSV and Parquet: games, scores, queries and users.
+    """Write the stored games as tidy CSV and Parquet: standings, games, scores, queries, users.
 
     Example: `adarena export runs/first --format parquet`
     """
     from adarena_server.export import export as write
     from adarena_server.export import public_games, publish
-    from adarena_server.store import Store
+    from adarena_server.store import FILE, Store
 
     with Store(folder) as store:
-        games, out = len(public_games(store, round)), out or folder / "export" / (round or "")
+        games, out = len(public_games(store, round)), out or store.folder / "export" / (round or "")
         if secret := len(store.numbers(round)) - games:
-            stderr.print(f"{secret} games are left out: their round has not ended.")
+            stderr.print(
+                f"{secret:,} games are left out, of rounds that have not ended or of ladders. "
+                "--round exports an ended ladder."
+            )
         if not games:
             raise UserError(f"{folder} has no finished games yet" + " to publish" * bool(secret))
-        if round and (out / store.path.name).exists():
+        if round and (out / FILE).exists():
             raise UserError(f"{out} holds a store already; choose another --out")
         with progress("Games", games) as advance:
             paths = write(store, out, format or list(Format), advance, round)

@@ -76,8 +76,8 @@ async def _connect_mqtt(bidder: Bidder, address: Address, spawned: bool) -> None
         greeter.unanswered = 0
         try:
             session.receive(unpack_from_server(frame))
-        except ValueError:
-            log.error("Cannot read the server's message. Does it run another version of AdArena?")
+        except ValueError as error:
+            log.error("Cannot read the server (%s). Does it run another version?", error)
         if session.goodbye:
             wake.set()
 

@@ -94,7 +94,7 @@ class _Line(Client):
         self, address: Address, on_frame: Callable[[str, bytes], None], **options: Any
     ) -> None:
         super().__init__(address, address.name, **options)
-        self._client.on_message = lambda _, __, message: on_frame(message.topic, message.payload)
+        self._client.on_message = lambda _, __, sent: on_frame(sent.topic, bytes(sent.payload))
         self._client.on_publish = None
 
     def post(self, topic: str, frame: bytes) -> None:

@@ -159,6 +159,14 @@ class Session:
             self._idle.set()
 
     def _work(self) -> None:
+        try:
+            self._work_through_jobs()
+        except BaseException as error:  # Or the agent would stay connected, and never answer.
+            farewell = Goodbye(text=f"the agent stopped on {error!r}", error=True)
+            self._loop.call_soon_threadsafe(self.receive, [farewell])
+            raise
+
+    def _work_through_jobs(self) -> None:
         while (jobs := self._jobs.get()) is not None:
             for game, message in jobs:
                 start = time.monotonic()

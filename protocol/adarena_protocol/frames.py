@@ -13,6 +13,8 @@ from adarena_protocol.messages import (
     MAX_GAMES,
     PROTOCOL_VERSION,
     AgentMessage,
+    DailyReport,
+    GameEnd,
     Hello,
     Message,
     ServerMessage,
@@ -57,7 +59,15 @@ def pack(messages: Sequence[Message]) -> Iterator[bytes]:
 
 def unpack_from_server(frame: bytes) -> list[ServerMessage]:
     """Raises ValueError for a frame that this version cannot read."""
-    return _FROM_SERVER.validate_python(msgpack.unpackb(frame))
+    try:
+        messages = _FROM_SERVER.validate_python(_unpack(frame))
+    except ValidationError as error:
+        raise ValueError(explain(error)) from None
+    for message in messages:
+        report = message.report if isinstance(message, GameEnd) else message
+        if isinstance(report, DailyReport) and not report.is_whole():
+            raise ValueError(f"the tables of the report for day {report.day} have wrong sizes")
+    return messages
 
 
 def unpack_from_agent(frame: bytes) -> list[AgentMessage | Malformed]:
@@ -65,12 +75,20 @@ def unpack_from_agent(frame: bytes) -> list[AgentMessage | Malformed]:
     if len(frame) > MAX_FRAME:
         return [Malformed(f"a frame of {len(frame)} bytes is over the limit of {MAX_FRAME}")]
     try:
-        items = msgpack.unpackb(frame, max_array_len=MAX_MESSAGES, max_map_len=64)
-    except (ValueError, msgpack.UnpackException) as error:
-        return [Malformed(f"a frame is not valid msgpack: {str(error) or type(error).__name__}")]
+        items = _unpack(frame, max_array_len=MAX_MESSAGES, max_map_len=64)
+    except ValueError as error:
+        return [Malformed(str(error))]
     if not isinstance(items, list):
         return [Malformed("a frame must be an array of messages")]
     return [_read(item) for item in items]
+
+
+def _unpack(frame: bytes, **limits: int) -> Any:
+    try:
+        return msgpack.unpackb(frame, **limits)
+    except (ValueError, msgpack.UnpackException) as error:
+        cause = str(error) or type(error).__name__
+        raise ValueError(f"a frame is not valid msgpack: {cause}") from None
 
 
 def _read(item: Any) -> AgentMessage | Malformed:
@@ -83,7 +101,7 @@ def _read(item: Any) -> AgentMessage | Malformed:
             return Hello(protocol=protocol)  # Whatever its shape, it is owed an answer.
         if kind in ("bundle", "failure") and isinstance(game, int) and isinstance(day, int):
             return Malformed(explain_bundle(error), game, day)
-        return Malformed(explain(error)[:500])
+        return Malformed(explain(error))
 
 
 def explain_bundle(error: ValidationError) -> str:
@@ -91,7 +109,7 @@ def explain_bundle(error: ValidationError) -> str:
     fault = error.errors(include_url=False)[0]
     place = [part for part in fault["loc"] if part != "bundle"]
     if not place or place[0] not in _RULE:
-        return explain(error)[:500]
+        return explain(error)
     field, given = str(place[0]), fault["input"]
     if fault["type"] in ("too_short", "too_long"):
         return f"{field} has {len(given)} entries; give one for each of the {len(QUERIES)} queries"

@@ -145,6 +145,11 @@ class DailyReport(Message):
     positions: bytes  # float64, a row per seat: the position that everyone is told.
     ads: bytes  # int8, a row per seat.
 
+    def is_whole(self) -> bool:
+        row, cells = len(QUERIES), len(self.ads)
+        sizes = len(self.counts), len(self.amounts), len(self.positions), cells % row
+        return sizes == (8 * 4 * row, 8 * 3 * row, 8 * cells, 0)
+
 
 class GameEnd(Message):
     """The last day's report, whose balance is the score; None if the game was called off."""

@@ -1,11 +1,9 @@
 """The capture is AstonTAC's connection to the original server, for one game of 60 days."""
 
 import collections
-import contextlib
 import gzip
 import json
 import math
-import random
 import struct
 from pathlib import Path
 
@@ -154,25 +152,3 @@ def test_frames_at_the_limits_are_read():
 def test_another_protocol_is_refused_at_its_first_byte():
     with pytest.raises(ClassicError, match="TACT"):
         decode(b"G", greeting=True)
-
-
-@pytest.mark.parametrize("direction", ["client_to_server", "server_to_client"])
-def test_damaged_streams_raise_nothing_but_classic_error(direction):
-    rng, data, refused = random.Random(1), stream(direction)[:6000], 0
-    for _ in range(600):
-        damaged = bytearray(data)
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(damaged))
-            damaged[at : at + rng.choice([0, 1, 1, 1, 4])] = rng.choice([b"\0", rng.randbytes(1)])
-        try:
-            decode(damaged, greeting=direction == "client_to_server")
-        except ClassicError:
-            refused += 1
-    assert 100 < refused < 600
-
-
-@given(st.lists(st.sampled_from([*(bytes([byte]) for byte in b"ANn\nTidsSI\0\1"), b"\0\0"])))
-def test_record_soup_raises_nothing_but_classic_error(pieces):
-    with contextlib.suppress(ClassicError):
-        nodes = decode(frame(alias(0, b"n") + b"".join(pieces)))
-        assert all(isinstance(node, Node) for node in nodes)

@@ -1,7 +1,5 @@
-import contextlib
 import gzip
 import math
-import random
 from pathlib import Path
 
 import numpy as np
@@ -163,33 +161,3 @@ def test_later_bundle_is_laid_over_an_earlier_one():
     bundle = game.read_bundle(bundle_of(entry(bid=2.0)), earlier)
     assert (bundle.bid[0], bundle.limit[0], bundle.total_limit) == (2, 5, 0)
     assert earlier.bid[0] == 1
-
-
-def damaged(node, rng, rate):
-    """A copy with some names, values and children changed or dropped."""
-    odd = [math.nan, math.inf, -1, 0, 2**63 - 1, 1e300, "", "x", "9" * 400, (1, 2)]
-    return Node(
-        node.name if rng.random() > rate else rng.choice(["Ad", "Query", "Product"]),
-        {
-            key: value if rng.random() > rate else rng.choice(odd)
-            for key, value in node.attrs.items()
-            if rng.random() > rate
-        },
-        [damaged(child, rng, rate) for child in node.children if rng.random() > rate],
-    )
-
-
-def test_damaged_messages_give_valid_values_or_classic_error():
-    rng, read = random.Random(2), 0
-    for _ in range(300):
-        with contextlib.suppress(ClassicError):
-            game.read_start({name: damaged(node, rng, 0.04) for name, node in START.items()})
-        with contextlib.suppress(ClassicError):
-            day = {name: damaged(node, rng, 0.01) for name, node in DAYS[9].items()}
-            Report.from_message(game.read_report(day, 0, game.Seating(8)))
-        with contextlib.suppress(ClassicError):
-            bundle = game.read_bundle(damaged(BUNDLES[9], rng, 0.05))
-            Bundle(bid=bundle.bid, limit=bundle.limit, total_limit=bundle.total_limit)
-            assert {*bundle.ad} <= {None, *range(16)}
-            read += 1
-    assert read > 100

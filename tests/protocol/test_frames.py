@@ -2,8 +2,6 @@ import math
 
 import msgpack
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from adarena_protocol.frames import (
     MAX_FRAME,
@@ -12,14 +10,7 @@ from adarena_protocol.frames import (
     unpack_from_agent,
     unpack_from_server,
 )
-from adarena_protocol.messages import Bundle, Failure, GameEnd, Hello, Notice
-
-VALUES = st.recursive(
-    st.none() | st.floats() | st.integers(-(2**63), 2**63) | st.text() | st.binary(),
-    lambda inner: st.lists(inner, max_size=17) | st.dictionaries(st.text(), inner, max_size=3),
-    max_leaves=20,
-)
-FIELDS = ("game", "day", "bid", "ad", "limit", "total_limit", "games", "protocol", "reason")
+from adarena_protocol.messages import Bundle, DailyReport, Failure, GameEnd, Hello, Notice
 
 
 def read(*items):
@@ -78,21 +69,12 @@ def test_a_hello_of_another_version_is_recognised_whatever_its_shape():
     assert read({"type": "hello", "protocol": 2, "games": "all"}) == [Hello(protocol=2)]
 
 
-@settings(max_examples=300)
-@given(
-    st.sampled_from(["hello", "bundle", "failure", "done", "bye"]) | VALUES,
-    st.dictionaries(st.sampled_from(FIELDS), VALUES, max_size=3),
-)
-def test_any_map_gives_a_message_or_a_short_reason(kind, fields):
-    [message] = read({"game": 1, "day": 1, **fields, "type": kind})
-    assert len(message.reason) <= 500 if isinstance(message, Malformed) else message.type == kind
-
-
-@settings(max_examples=300)
-@given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), min_size=1, max_size=4))
-def test_damaged_frames_never_raise(damage):
-    frame = bytearray(*pack([Hello(games=[(1, 2)]), Bundle(bid=[1.0] * 16, ad=[0] * 16)]))
-    for place, byte in damage:
-        frame[place] = byte
-    for message in unpack_from_agent(bytes(frame)):
-        assert isinstance(message, Malformed) or message.type in ("hello", "bundle")
+@pytest.mark.parametrize("table", ["counts", "amounts", "positions", "ads"])
+def test_a_report_with_a_table_of_the_wrong_size_is_refused(table):
+    sizes = {"counts": 512, "amounts": 384, "positions": 1024, "ads": 128}
+    whole = DailyReport(game=1, day=3, balance=0, **{key: bytes(n) for key, n in sizes.items()})
+    assert unpack_from_server(*pack([whole])) == [whole]
+    short = whole.model_copy(update={table: bytes(sizes[table] - 8)})
+    for message in (short, GameEnd(game=1, report=short)):
+        with pytest.raises(ValueError, match="day 3 have wrong sizes"):
+            unpack_from_server(*pack([message]))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import aiomqtt
 import pytest
 
+from adarena import Agent
 from adarena.client import connect
 from adarena.loading import load_agent
 from adarena_protocol.errors import UserError
@@ -61,6 +62,24 @@ async def test_the_sdk_carries_on_mid_game_when_its_line_keeps_dropping():
     assert len(lines) >= 4
     assert record.seats[0].missed == 0
     assert record.scores == play_here(rules, fixture, [dummy] * 8).scores
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+async def test_an_agent_whose_thread_dies_leaves_instead_of_missing_every_day():
+    class Interrupts(Agent):
+        def bid(self, report):
+            raise KeyboardInterrupt
+
+    link = Link("ada", deadline=0.5)
+    async with embedded_broker({"ada": link}) as logins:
+        agent = asyncio.create_task(connect(Interrupts, logins["ada"].url))
+        while not link.online:
+            await asyncio.sleep(0.01)
+        rules = load_rules().replace(advertisers=1)
+        game = asyncio.create_task(play(rules, Fixture(1, 1, ("ada",)), [link.seat()]))
+        with pytest.raises(UserError, match="stopped on KeyboardInterrupt"):
+            await agent
+        await game
 
 
 async def test_a_wrong_password_is_an_error_and_not_a_retry():
