@@ -48,6 +48,21 @@ def test_cma_reports_the_coupled_genes_too():
     assert descend(CmaEs(Search(6, 40, 30)), valleys).found == valleys.edges
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("population", [5, 96])
+def test_cma_stays_at_an_optimum_on_the_edge_long_after_finding_it(population):
+    optimiser = CmaEs(Search(2, population, 150, seed=1, start=np.zeros(2)))
+    for _ in range(150):
+        genomes = optimiser.ask()
+        optimiser.tell(genomes, genomes[:, 0] - (genomes[:, 1] - 0.3) ** 2)
+    assert optimiser.centre == pytest.approx([1, 0.3], abs=0.02)
+    assert np.isfinite(optimiser.dependencies()).all()
+
+
+def test_cma_knows_no_dependency_before_it_is_told_anything():
+    assert not CmaEs(Search(65, 8, 1)).dependencies().any()
+
+
 @every_optimiser
 def test_what_was_told_is_a_complete_checkpoint(kind):
     search, rng = Search(7, 12, 10, seed=5), np.random.default_rng(0)
