@@ -94,6 +94,11 @@ def test_on_the_last_day_the_plan_sells_until_a_sale_costs_what_it_earns():
     assert price * 0.996 ** -(4 * 90 + plan[59] - 450) == pytest.approx(10, rel=0.02)
 
 
+def test_with_no_capacity_the_plan_still_sells_what_pays():
+    plan, price = planned(info().model_copy(update={"capacity": 0}), 59, 10 * PRICES[None])
+    assert price * 0.996 ** -plan[59] == pytest.approx(10, rel=0.02)
+
+
 def test_the_plan_saves_capacity_for_a_cheap_day():
     even, _ = planned(info(), 58, np.outer([50, 50], PRICES))
     saving, _ = planned(info(), 58, np.outer([50, 500], PRICES))
@@ -109,10 +114,12 @@ def test_the_shipped_networks_survive_saving(tmp_path):
     assert np.array_equal(copy.users.biases[-1], shipped.users.biases[-1])
 
 
-@pytest.mark.parametrize("damage", ["missing", "empty", "text", "cut", "format", "no layers"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "text", "cut", "noise", "format", "bare"])
 def test_a_bad_file_of_networks_is_refused_by_name(tmp_path, damage):
     path = tmp_path / "bad.npz"
-    contents = {"empty": b"", "text": b"weights", "cut": SHIPPED.read_bytes()[:5000]}
+    whole = SHIPPED.read_bytes()
+    noise = whole[:60] + b"\xff" * 8 + whole[68:]  # Where the first compressed stream starts.
+    contents = {"empty": b"", "text": b"weights", "cut": whole[:5000], "noise": noise}
     if damage in contents:
         path.write_bytes(contents[damage])
     elif damage != "missing":

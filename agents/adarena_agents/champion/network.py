@@ -3,7 +3,6 @@
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,5 +65,5 @@ def load_networks(path: Path) -> Networks:
             return Networks(
                 *(Network(layers(f"{n}.weights"), layers(f"{n}.biases")) for n in Networks._fields)
             )
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+    except Exception as error:  # NumPy, zipfile and zlib each have errors of their own.
         raise ValueError(f"cannot read the champion's networks from {path}: {error}") from error

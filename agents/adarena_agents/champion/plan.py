@@ -81,7 +81,7 @@ class Plan:
         quantities = (supply + offsets[:, None]).ravel()
         costs = np.tile(prices, days)
 
-        step, heading = np.full(days, 0.1 * self._quota), np.zeros(days)
+        step, heading = np.full(days, 0.1 * max(self._quota, 1)), np.zeros(days)
         for _ in range(_STEPS):
             opening = window @ sales
             sold = np.array([opening, opening + planned])
