@@ -93,7 +93,6 @@ def evolve(
     from adarena_lab.evolution.journal import Journal
     from adarena_lab.evolution.recipe import Recipe
     from adarena_lab.evolution.subjects import Settings
-    from adarena_server.game.rules import load_rules
     from adarena_server.seeds import new_seed
 
     if agent and encoding:
@@ -112,13 +111,13 @@ def evolve(
         "seats": seats,
         "agent": agent,
     }
-    changes = plain | {"rules": load_rules(rules), "opponents": against, "ranges": _ranges(tune)}
+    changes = plain | {"rules": rules, "opponents": against, "ranges": _ranges(tune)}
     recipe = Recipe.of(preset, **{k: value for k, value in changes.items() if value is not None})
     named = {
         "preset": None if preset == "default" else preset,
         "rules": None if rules == "tac2010" else rules,
     }
-    origin = _command(named | plain | {"against": against, "tune": tune})
+    origin = _command(["evolve"], named | plain | {"against": against, "tune": tune})
     with _resumable():
         venue = runs.Venue(in_process, workers, cluster, deadline)
         result = runs.evolve(recipe, out, venue, origin=origin, progress=progress)
@@ -138,11 +137,12 @@ def evolve(
     if json:
         print_json(summary)
     else:
+        field = [str(winner), "value", "margin", "pacer", "position"]
         stdout.print(
             f"{recipe.generations:,} generations and {run.games:,} games, seed {seed}. "
             f"The winner earns {result.outcome.held_out:,.0f} in held-out games.\n"
             f"Report:  {result.report}\n"
-            f"Play it: adarena tournament {shlex.quote(str(winner))} value margin pacer position",
+            f"Play it: {_command(['tournament', *field], {'rules': named['rules']})}",
             soft_wrap=True,
         )
 
@@ -237,9 +237,9 @@ def _ranges(texts: list[str] | None) -> dict[str, tuple[float, float]]:
     return ranges
 
 
-def _command(options: Mapping[str, Any]) -> str:
-    """The command line of these options, less those that are None."""
-    words = ["adarena", "evolve"]
+def _command(arguments: list[str], options: Mapping[str, Any]) -> str:
+    """The command line, less the options that are None."""
+    words = ["adarena", *arguments]
     for name, given in options.items():
         for value in given if isinstance(given, list) else [given]:
             if value is not None:

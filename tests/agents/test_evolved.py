@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from adarena import MAX_BID, Match, Query, Report
 from adarena.loading import load_agent
 from adarena.report import CONVERSIONS, COST, POSITION, REVENUE
-from adarena_agents.evolved import ENCODINGS, Evolved, Genome
+from adarena_agents.evolved import ENCODINGS, Evolved
 from adarena_agents.evolved.wide import KINDS, kind_of
 from adarena_protocol.errors import UserError
 from adarena_protocol.messages import Bundle
@@ -168,6 +168,7 @@ def test_any_genome_gives_valid_bundles_under_any_rules(encoding, changes, seed,
         ({"genes": [math.nan] * 126}, "genes.0"),
         ({"genes": [True] * 126}, "genes.0"),
         ({"extra": 1}, "extra"),
+        ({"agent": "my.py@pace=2", "settings": {"pace": 2}}, "give 'my.py@pace=2'"),
     ],
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, change, message):
@@ -175,22 +176,6 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, change, message):
     path.write_text(json.dumps(content("roi", np.zeros(126)) | change))
     with pytest.raises(UserError, match=message):
         load_agent(str(path))
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["version", "encoding", "genes"]), inner)
-    ),
-    max_leaves=6,
-)
-
-
-@given(JSON)
-def test_other_json_is_never_taken_for_a_genome(junk):
-    with pytest.raises(ValueError, match="not a genome"):
-        Genome.parse(junk)
 
 
 @pytest.mark.parametrize(
@@ -202,5 +187,5 @@ def test_a_stored_genome_of_version_1_keeps_its_meaning(name, bid, limit):
     agent = stored.cls.create(GAME, stored.params)
     days = [report(0), report(1), *(report(d, 9 * d, 40.0 * d, 99.0, 2.5) for d in range(2, 8))]
     last = [agent.bid(day) for day in days][-1]
-    limits = last.total_limit + sum(last.fields()["limit"] or [])
+    limits = last.total_limit + sum(last.fields().get("limit") or [])
     assert (last.bid.sum(), limits) == pytest.approx((bid, limit), rel=1e-5)

@@ -41,6 +41,8 @@ class Genome(BaseModel):
     @classmethod
     def parse(cls, content: object) -> Self:
         """The genome in a JSON file's parsed content. Raises ValueError, on one line."""
+        if isinstance(content, dict) and "settings" in content and "agent" in content:
+            raise ValueError(f"tuned settings are not a genome; give {content['agent']!r:.1000}")
         try:
             return cls.model_validate(content)
         except ValidationError as error:

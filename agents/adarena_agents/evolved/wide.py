@@ -21,6 +21,7 @@ from adarena import (
     conversion_rate,
     value_per_click,
 )
+from adarena.arithmetic import targeted_ads
 from adarena.report import Floats
 from adarena_agents.evolved.strategy import Block, Strategy, split
 
@@ -96,11 +97,6 @@ def kind_of(query: Query, game: GameInfo) -> int:
     if query.level == 2:
         return 5 + maker + 2 * part
     return 0 if query.level == 0 else 1 + maker if query.manufacturer else 3 + part
-
-
-def best_product(query: Query, game: GameInfo) -> Query:
-    """The product nearest the advertiser's specialties among those that the query fits."""
-    return Query.of(query.manufacturer or game.manufacturer, query.component or game.component)
 
 
 class Plan:
@@ -182,9 +178,8 @@ class Wide(Strategy):
         terms = Terms(*(LOW + (plan[:, 0] + 1) / 2 * (HIGH - LOW)).tolist())
         self._plan = Plan(terms, game)
         by_query = by_kind[[kind_of(query, game) for query in QUERIES]]
-        self._ads = np.where(
-            by_query[:, 2] > 0, [best_product(query, game) for query in QUERIES], GENERIC
-        )
+        products = targeted_ads(game.manufacturer, game.component)
+        self._ads = np.where(by_query[:, 2] > 0, products, GENERIC)
 
         # [bid or limit, signal or figure]
         by_signal, self._by_day = np.hsplit((powers * POWER_SPAN).T, [len(QUERY_SIGNALS)])

@@ -1,7 +1,10 @@
 """`python -m adarena_lab.champion`: the commands that made the built-in bidders' numbers."""
 
+import itertools
 import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -30,14 +33,19 @@ def train(
     ghosts: Ghosts = None,
     seed: Seed = 1,
 ) -> None:
-    """Train the champion's networks from nothing. Try them with champion@networks=OUT."""
+    """Train the champion's networks from nothing. Try them with champion@networks=OUT.
+
+    Example: python -m adarena_lab.champion train new.npz 30 100
+    """
     if out.exists():
         raise UserError(f"{out} exists already; give another name")
     rounds = training.train(Sparring(ghosts or [], VARIED), games, seed)
-    for number, networks in enumerate(rounds, 1):
-        with replacing(out) as scratch:
-            networks.save(scratch)
-        print(f"Round {number}/{len(games)}", file=sys.stderr)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with _progress("Rounds", len(games), 0) as advance:
+        for networks in rounds:
+            with replacing(out) as scratch:
+                networks.save(scratch)
+            advance()
 
 
 @app.command()
@@ -51,7 +59,10 @@ def tune(
     seed: Seed = 1,
     workers: Annotated[int | None, typer.Option(min=1)] = None,
 ) -> None:
-    """Tune a bidder's settings, starting from its present ones, and print the winner's."""
+    """Tune a bidder's settings, starting from its present ones, and print the winner's.
+
+    Example: python -m adarena_lab.champion tune margin runs/margin
+    """
     name = agent.partition("@")[0]
     if name not in tuning.RANGES:
         raise UserError(f"cannot tune {name}; give one of {', '.join(tuning.RANGES)}")
@@ -65,8 +76,13 @@ def tune(
         seats=1,
     )
     sparring = Sparring(ghosts or [], VARIED if name == "champion" else HEURISTICS)
-    settings = tuning.tune(recipe, sparring, out, workers, lambda: print(".", file=sys.stderr))
-    print(json.dumps(settings))
+    print(json.dumps(tuning.tune(recipe, sparring, out, workers, _progress)))
+
+
+@contextmanager
+def _progress(label: str, total: int, done: int) -> Iterator[Callable[[], None]]:
+    counter = itertools.count(done + 1)
+    yield lambda: print(f"{label} {next(counter)}/{total}", file=sys.stderr)
 
 
 if __name__ == "__main__":

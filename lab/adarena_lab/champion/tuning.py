@@ -1,12 +1,12 @@
 """Tunes a built-in bidder's settings with the evolution coordinator, under both rule sets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Final
 
 from adarena_lab.champion.sparring import AGENTS, RULE_SETS, Sparring
-from adarena_lab.evolution.coordinator import CANDIDATE, Coordinator
+from adarena_lab.evolution.coordinator import CANDIDATE, Coordinator, Progress
 from adarena_lab.evolution.journal import Journal, Run
 from adarena_lab.evolution.recipe import Recipe
 from adarena_lab.evolution.trials import Trial
@@ -70,7 +70,7 @@ def tune(
     sparring: Sparring,
     out: Path,
     workers: int | None,
-    on_generation: Callable[[], None],
+    progress: Progress,
 ) -> dict[str, Any]:
     """Run or resume the recipe in the folder `out`, and return the winning settings."""
     coordinator, journal = SparringCoordinator(recipe, sparring), Journal(out)
@@ -92,6 +92,5 @@ def tune(
             for name, pool in pools.items():
                 yield from pool.play(fixture for fixture in fixtures if fixture.round == name)
 
-        coordinator.resume(journal)
-        outcome = run.outcome or coordinator.finish(run, journal, play, on_generation)
+        outcome = coordinator.finish(run, journal, play, progress)
     return coordinator.subject.params(outcome.vector)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Final
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from adarena.report import Floats
 from adarena_lab.evolution import trials
-from adarena_lab.evolution.journal import LATEST, Generation, Journal, Outcome, Run
+from adarena_lab.evolution.journal import BEST, LATEST, Generation, Journal, Outcome, Run
 from adarena_lab.evolution.optimisers import Breeding, Search
 from adarena_lab.evolution.recipe import OPTIMISERS, Recipe
 from adarena_lab.evolution.subjects import Genomes, Settings, Subject
@@ -23,6 +24,13 @@ CANDIDATE: Final = "candidate"
 FINALISTS: Final = 8
 HEATS: Final = (1, 2, 4)  # Their relative lengths. Each halves the field.
 RACE_SHARE: Final = 0.05  # Of the training games.
+
+# Given a label, a total and the number done, it yields the call that counts one more.
+Progress = Callable[[str, int, int], AbstractContextManager[Callable[[], None]]]
+
+
+def silent(label: str, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
 
 
 class Coordinator:
@@ -72,35 +80,52 @@ class Coordinator:
         return (points + self.recipe.race) * len(self._held_out_trials)
 
     def resume(self, journal: Journal) -> None:
+        """Absorb the generations on record."""
         for generation in journal.generations():
+            number, held_out = generation.number, generation.held_out
+            misfit = UserError(f"generation {number} in {journal.folder} does not fit its run")
+            if number > self.recipe.generations or (held_out is None and self._is_measured(number)):
+                raise misfit
             try:
                 self._absorb(np.array(generation.genomes), np.array(generation.fitness))
             except ValueError:
-                raise UserError(
-                    f"generation {generation.number} in {journal.folder} does not fit its run"
-                ) from None
-            if generation.held_out is not None:
-                self.held_out[generation.number] = generation.held_out
+                raise misfit from None
+            if held_out is not None:
+                self.held_out[number] = held_out
 
     def finish(
-        self, run: Run, journal: Journal, play: Play, on_generation: Callable[[], None]
+        self, run: Run, journal: Journal, play: Play, progress: Progress = silent
     ) -> Outcome:
-        """Play the generations that remain, and choose the winner."""
-        while self.optimiser.generation < self.recipe.generations:
-            generation = self._step(play)
-            journal.append(generation)
-            if generation.held_out is not None:
-                journal.write(LATEST, self.subject.dump(self.leaders[-1], run.origin))
-            on_generation()
-        if self.recipe.race:
-            winner = self._race(play)
-            held_out = self._measure(play, winner)
-        else:
-            winner, held_out = self.leaders[-1], self.held_out[self.recipe.generations]
-        outcome = Outcome(genes=winner.tolist(), held_out=held_out)
-        journal.save(run.model_copy(update={"outcome": outcome}))
+        """Take the run up where its journal ends, and leave the winner in its folder."""
+        self.resume(journal)
+        if (outcome := run.outcome) is None:
+            play = trials.owning_up(play)
+            self._train(play, journal, run.origin, progress)
+            outcome = self._choose(play, progress)
+            journal.save(run.model_copy(update={"outcome": outcome}))
+        elif len(self.fitness) < self.recipe.generations:
+            raise UserError(f"the run in {journal.folder} is finished, but has lost generations")
+        elif len(outcome.genes) != len(self.subject.start):
+            raise UserError(f"the winner in {journal.folder} does not fit its run")
+        if not (journal.folder / BEST).exists():
+            journal.write(BEST, self.subject.dump(outcome.vector, run.origin))
         (journal.folder / LATEST).unlink(missing_ok=True)
         return outcome
+
+    def _train(self, play: Play, journal: Journal, origin: str, progress: Progress) -> None:
+        with progress("Generations", self.recipe.generations, len(self.fitness)) as advance:
+            while len(self.fitness) < self.recipe.generations:
+                journal.append(self._step(play))
+                journal.write(LATEST, self.subject.dump(self.leaders[-1], origin))
+                advance()
+
+    def _choose(self, play: Play, progress: Progress) -> Outcome:
+        if not self.recipe.race:
+            held_out = self.held_out[self.recipe.generations]
+            return Outcome(genes=self.leaders[-1].tolist(), held_out=held_out)
+        with progress("Final heats", len(HEATS), 0) as advance:
+            winner = self._race(play, advance)
+        return Outcome(genes=winner.tolist(), held_out=self._measure(play, winner))
 
     def _step(self, play: Play) -> Generation:
         number = self.optimiser.generation + 1
@@ -170,7 +195,7 @@ class Coordinator:
     def _heat_length(self) -> int:
         return math.ceil(RACE_SHARE * self.recipe.training_games / (FINALISTS * len(HEATS)))
 
-    def _race(self, play: Play) -> Floats:
+    def _race(self, play: Play, on_heat: Callable[[], None]) -> Floats:
         """Race the last centre, its averages over the end of the run, and the last fittest."""
         spans = [math.ceil(share * len(self.leaders)) for share in (0.05, 0.15, 0.3, 0.5)]
         averages = [np.mean(self.leaders[-span:], axis=0).round(4) for span in spans]
@@ -180,5 +205,6 @@ class Coordinator:
             self.draw(length * self._heat_length, derive_seed(seed, "race", length), 1, past)
             for length in HEATS
         ]
-        winner: Floats = finalists[trials.race(play, heats, [*map(self.subject.params, finalists)])]
+        candidates = [self.subject.params(genes) for genes in finalists]
+        winner: Floats = finalists[trials.race(play, heats, candidates, on_heat)]
         return winner

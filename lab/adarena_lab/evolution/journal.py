@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Final, Literal, TypeVar
+from typing import Annotated, Final, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from adarena.report import Floats
 from adarena_lab.evolution.recipe import Recipe
@@ -20,10 +20,11 @@ BEST: Final = "best.json"
 REPORT: Final = "report.html"
 
 Model = TypeVar("Model", bound=BaseModel)
+Genes = list[Annotated[float, Field(ge=-1, le=1)]]
 
 
 class Outcome(BaseModel):
-    genes: list[float]
+    genes: Genes
     held_out: float
 
     @property
@@ -41,7 +42,7 @@ class Run(BaseModel):
 
 class Generation(BaseModel):
     number: int  # From 1.
-    genomes: list[list[float]]
+    genomes: list[Genes]
     fitness: list[float]
     held_out: float | None  # The leader's mean score, in the generations where it is measured.
 

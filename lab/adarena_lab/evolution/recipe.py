@@ -1,5 +1,6 @@
 """All that decides the result of a run. Where the games are played is no part of it."""
 
+from pathlib import Path
 from typing import Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -8,7 +9,7 @@ from adarena_agents.evolved import Encoding
 from adarena_lab.evolution.optimisers import CmaEs, Genetic, Independent, Marleda, Optimiser
 from adarena_lab.evolution.optimisers.base import Selection
 from adarena_protocol.errors import UserError, explain
-from adarena_server.game.rules import Rules
+from adarena_server.game.rules import Rules, load_rules
 
 OptimiserName = Literal["marleda", "independent", "ga", "cmaes"]
 OPTIMISERS: Final[dict[OptimiserName, type[Optimiser]]] = {
@@ -28,7 +29,6 @@ PRESETS: Final[dict[Preset, dict[str, Any]]] = {
         "population": 24,
         "generations": 400,
         "games_each": 3,
-        "seats": 8,
         "past": 0,
         "shared_seeds": False,
         "spread": None,
@@ -74,12 +74,20 @@ class Recipe(BaseModel):
     race: bool = True
 
     @classmethod
-    def of(cls, preset: Preset = "default", **changes: Any) -> Self:
-        """A preset with some changes. Raises UserError."""
-        if preset == "thesis" and "opponents" in changes:  # Make room for them.
-            changes.setdefault("seats", max(8 - len(changes["opponents"]), 4))
+    def of(
+        cls, preset: Preset = "default", *, rules: Rules | str | Path = "tac2010", **changes: Any
+    ) -> Self:
+        """A preset with some changes. Raises UserError.
+
+        Unless `seats` is given, candidates take half of the table, and four seats at most. The
+        thesis's take eight, less up to half for any opponents that are named.
+        """
+        rules = rules if isinstance(rules, Rules) else load_rules(rules)
+        table = min(rules.advertisers, 8)
+        wanted = len(changes.get("opponents", ())) if preset == "thesis" else table
+        seats = max(table - wanted, table // 2, 1) if wanted else 8
         try:
-            return cls.model_validate(PRESETS[preset] | changes)
+            return cls.model_validate(PRESETS[preset] | {"rules": rules, "seats": seats} | changes)
         except ValidationError as error:
             raise UserError(explain(error)) from None
 

@@ -1,23 +1,17 @@
 """A whole run, from a recipe to a folder with the winner and its report."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from adarena_lab.evolution.coordinator import Coordinator
+from adarena_lab.evolution.coordinator import Coordinator, Progress, silent
 from adarena_lab.evolution.journal import BEST, REPORT, Journal, Outcome, Run
 from adarena_lab.evolution.recipe import Recipe
 from adarena_server.game.rules import Rules
 from adarena_server.pool import Pool
 from adarena_server.roster import Entry, Setup
-
-# Given a label, a total and the number done, it yields the call that counts one more.
-Progress = Callable[[str, int, int], AbstractContextManager[Callable[[], None]]]
-
-
-def silent(label: str, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
-    return nullcontext(lambda: None)
 
 
 @dataclass(frozen=True)
@@ -65,17 +59,15 @@ def evolve(
     coordinator, journal = Coordinator(recipe), Journal(Path(out))
     agents = [entry.identity for entry in coordinator.roster]
     with journal.claim(Run(version=1, origin=origin, recipe=recipe, agents=agents)) as run:
-        coordinator.resume(journal)
-        outcome = run.outcome
-        if outcome is None:
-            with (
-                (venue or Venue()).pool(recipe.rules, coordinator.roster, journal.folder) as pool,
-                progress("Generations", recipe.generations, len(coordinator.fitness)) as advance,
-            ):
-                outcome = coordinator.finish(run, journal, pool.play, advance)
+        with ExitStack() as stack:
+
+            @cache
+            def pool() -> Pool:  # A finished run needs none.
+                wanted = (venue or Venue()).pool(recipe.rules, coordinator.roster, journal.folder)
+                return stack.enter_context(wanted)
+
+            outcome = coordinator.finish(run, journal, lambda games: pool().play(games), progress)
         result = Result(journal.folder, outcome, coordinator)
-        if not result.best.exists():
-            journal.write(BEST, coordinator.subject.dump(outcome.vector, run.origin))
         if report and not result.report.exists():
             from adarena_lab.evolution.report import render  # Matplotlib is slow to load.
 

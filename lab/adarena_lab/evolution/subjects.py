@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from pydantic_core import to_json
 
+from adarena.agent import settings_of
 from adarena.loading import Spec, load_agent
 from adarena.report import Floats
 from adarena_agents.evolved import ENCODINGS, Encoding, Genome
@@ -59,22 +60,22 @@ class Settings:
         self.agent, self._names = agent, list(ranges)
         self.blocks: tuple[Block, ...] = (Block("setting", tuple(ranges)),)
         self._low, self._high = np.array(list(ranges.values()), dtype=float).T
+        defaults = settings_of(bidder.cls)
+        given = defaults | dict(bidder.params)
         self._kinds: list[type] = []
         for name, ends in ranges.items():
-            default = getattr(bidder.cls, name, 0.0)
-            if isinstance(default, bool) or not isinstance(default, int | float):
+            value = given.get(name, 0.0)  # `prepare` refuses an unknown name.
+            if isinstance(value, bool) or not isinstance(value, int | float):
                 raise UserError(f"{agent}: {name} is not a number, so it cannot be tuned")
-            whole = isinstance(default, int) and all(float(end).is_integer() for end in ends)
+            whole = isinstance(defaults.get(name), int) and all(end % 1 == 0 for end in ends)
             self._kinds.append(int if whole else float)
         try:
             for end in (-1.0, 1.0):
                 bidder.cls.prepare({**bidder.params, **self.params(np.full(len(ranges), end))})
         except ValueError as error:
             raise UserError(f"{agent}: {error}") from None
-        present = [bidder.params.get(name, getattr(bidder.cls, name)) for name in ranges]
-        self.start = (2 * (np.array(present) - self._low) / (self._high - self._low) - 1).clip(
-            -1, 1
-        )
+        present = np.array([given.get(name, low) for name, (low, _) in ranges.items()])
+        self.start = (2 * (present - self._low) / (self._high - self._low) - 1).clip(-1, 1)
 
     def params(self, genes: Floats) -> dict[str, Any]:
         values = (self._low + (genes + 1) / 2 * (self._high - self._low)).tolist()

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, Final, NamedTuple
 
@@ -80,6 +80,23 @@ def play_fairly(play: Play, fixtures: Sequence[Fixture], learners: Set[str]) -> 
     return [records[each.number] for each in numbered]
 
 
+def owning_up(play: Play) -> Play:
+    """The same games, with a warning of each agent's first error, as errors distort the scores."""
+    warned: set[str] = set()
+
+    def watched(fixtures: Sequence[Fixture]) -> Iterator[GameRecord]:
+        for record in play(fixtures):
+            for seat in record.seats:
+                for fault in seat.faults:
+                    if fault.kind == "error" and seat.agent not in warned:
+                        warned.add(seat.agent)
+                        text = "%s failed on day %d. Such games count as they fall:\n%s"
+                        log.warning(text, seat.agent, fault.day, fault.reason)
+            yield record
+
+    return watched
+
+
 def _disturbances(record: GameRecord) -> list[tuple[str, Fault]]:
     """An agent's own errors repeat with the game, so they are part of its result."""
     faults = ((seat.agent, fault) for seat in record.seats for fault in seat.faults)
@@ -139,7 +156,12 @@ def paired_fitness(
     return by_candidate(order, scores - scores.mean(axis=0) + scores.mean())
 
 
-def race(play: Play, heats: Sequence[Sequence[Trial]], candidates: Sequence[Params]) -> int:
+def race(
+    play: Play,
+    heats: Sequence[Sequence[Trial]],
+    candidates: Sequence[Params],
+    on_heat: Callable[[], None],
+) -> int:
     """The winner's index. After each heat, the half with the lower total so far drops out."""
     running, totals = np.arange(len(candidates)), np.zeros(len(candidates))
     for heat in heats:
@@ -148,4 +170,5 @@ def race(play: Play, heats: Sequence[Sequence[Trial]], candidates: Sequence[Para
         )
         standing = running[np.argsort(-totals[running], kind="stable")]
         running = standing[: math.ceil(len(standing) / 2)]
+        on_heat()
     return int(running[0])

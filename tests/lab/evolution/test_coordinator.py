@@ -1,6 +1,8 @@
 import json
+import re
 import shutil
 from collections import Counter
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -72,8 +74,8 @@ def skills(count):
 def finish(recipe, folder, play, on_generation=lambda: None):
     coordinator, journal = Coordinator(recipe), Journal(folder)
     with journal.claim(Run(version=1, origin="", recipe=recipe, agents=[])) as run:
-        coordinator.resume(journal)
-        return coordinator, coordinator.finish(run, journal, play, on_generation)
+        outcome = coordinator.finish(run, journal, play, lambda *_: nullcontext(on_generation))
+    return coordinator, outcome
 
 
 def real(recipe):
@@ -105,8 +107,9 @@ def test_every_open_seat_has_each_capacity_in_a_block():
 
 def test_a_race_halves_the_field_and_finds_the_best():
     play, heats = Pretend(), [some_trials(seed=seed) for seed in range(3)]
-    assert trials.race(play, heats, [{"skill": s} for s in (3, 1, 0, 5, 2, 7, 6, 4)]) == 5
-    assert len(play.played) == 4 * (8 + 4 + 2)
+    field, played = [{"skill": s} for s in (3, 1, 0, 5, 2, 7, 6, 4)], []
+    assert trials.race(play, heats, field, lambda: played.append(len(play.played))) == 5
+    assert played == [4 * 8, 4 * (8 + 4), 4 * (8 + 4 + 2)]
 
 
 @pytest.mark.parametrize("agent", ["me", "rival"])
@@ -164,6 +167,29 @@ def test_past_candidates_return_as_opponents(tmp_path):
     assert seated
 
 
+@pytest.mark.parametrize("preset", ["default", "thesis"])
+@pytest.mark.parametrize("advertisers", [2, 3, 4, 8, 12])
+def test_a_named_opponent_is_trained_against_at_a_table_of_any_size(preset, advertisers):
+    recipe = Recipe.of(preset, seed=1, rules=Rules(advertisers=advertisers), opponents=["pacer"])
+    games = Coordinator(recipe).draw(4, 0, recipe.seated, 0)
+    assert all("pacer" in trial.fixture.agents for trial in games)
+
+
+def test_an_opponent_that_raises_is_reported_once(tmp_path, caplog):
+    recipe = Recipe.of(seed=1, generations=2, population=4, opponents=["pacer"])
+    finish(recipe, tmp_path, Spoiling("pacer", "error", 99))
+    assert caplog.text.count("pacer failed on day 3") == 1
+
+
+def test_the_latest_leader_is_kept_until_there_is_a_winner(tmp_path):
+    seen = set()
+    recipe = Recipe.of("thesis", seed=1, generations=4, optimiser="cmaes")
+    finish(recipe, tmp_path, Pretend(), lambda: seen.add((tmp_path / "latest.json").read_text()))
+    assert len(seen) == 4
+    assert (tmp_path / "best.json").read_text() in seen
+    assert not (tmp_path / "latest.json").exists()
+
+
 def test_a_command_never_takes_two_seats():
     run = Coordinator(Recipe.of("thesis", seed=1, opponents=["mine=classic:true"]))
     for trial in run.draw(4, 0, run.recipe.seated, 0):
@@ -176,9 +202,10 @@ def test_a_command_never_takes_two_seats():
 def test_a_journal_cut_anywhere_resumes_to_the_same_bytes(tmp_path, optimiser):
     recipe = Recipe.of(seed=3, generations=4, population=8, optimiser=optimiser)
     _, expected = finish(recipe, tmp_path, Pretend())
-    whole = (tmp_path / GENERATIONS).read_bytes()
+    whole, journal = (tmp_path / GENERATIONS).read_bytes(), Journal(tmp_path)
     for cut in (0, 10, whole.index(b"\n"), whole.index(b"\n") + 1, len(whole) // 2, len(whole)):
         (tmp_path / GENERATIONS).write_bytes(whole[:cut])
+        journal.save(journal.run().model_copy(update={"outcome": None}))
         assert finish(recipe, tmp_path, Pretend())[1] == expected
         assert (tmp_path / GENERATIONS).read_bytes() == whole
 
@@ -212,6 +239,19 @@ def test_settings_keep_their_kind_and_their_company(tmp_path):
     for name, message in (("label", "not a number"), ("typo", "no setting 'typo'")):
         with pytest.raises(UserError, match=message):
             Settings(str(path), {name: (0, 1)})
+
+
+def test_parameters_of_init_are_tuned_too(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(
+        "from adarena import Agent\n"
+        "class Mine(Agent):\n"
+        "    def __init__(self, days=3, share=None): ...\n"
+        "    def bid(self, report): ...\n"
+    )
+    settings = Settings(f"{path}@share=0.25", {"days": (1, 5), "share": (0, 1)})
+    assert settings.params(settings.start) == {"days": 3, "share": 0.25}
+    assert settings.params(np.array([0.6, 0.6])) == {"days": 4, "share": 0.8}
 
 
 def test_a_folder_is_never_taken_over(tmp_path):
@@ -258,6 +298,9 @@ def test_a_stored_run_of_version_1_opens():
         lambda lines: [lines[0], b"\0\0\0\n"],
         lambda lines: [lines[0].replace(b"[[", b"[[0.5,")],
         lambda lines: [lines[0].replace(b'"fitness":[', b'"fitness":[1,')],
+        lambda lines: [re.sub(rb"\[\[[^,\]]*", b"[[1e99", lines[0])],
+        lambda lines: [re.sub(rb'"held_out":[^}]*', b'"held_out":null', lines[0])],
+        lambda lines: [*lines, lines[1].replace(b'"number":2', b'"number":3')],
     ],
 )
 def test_a_damaged_journal_is_named(tmp_path, damage):
@@ -265,6 +308,14 @@ def test_a_damaged_journal_is_named(tmp_path, damage):
     path.write_bytes(b"".join(damage(path.read_bytes().splitlines(keepends=True))))
     with pytest.raises(UserError, match=str(path.parent)):
         resumed(path.parent)
+
+
+def test_a_finished_run_without_its_generations_says_so(tmp_path):
+    recipe = Recipe.of(seed=1, generations=1, population=4)
+    finish(recipe, tmp_path, Pretend())
+    (tmp_path / GENERATIONS).unlink()
+    with pytest.raises(UserError, match="lost generations"):
+        finish(recipe, tmp_path, Pretend())
 
 
 @given(place=st.floats(0, 1, exclude_max=True), junk=st.binary(max_size=4), which=st.booleans())

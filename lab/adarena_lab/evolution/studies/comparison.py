@@ -7,10 +7,10 @@ from typing import Final
 import numpy as np
 
 from adarena_lab.evolution import figures, trials
+from adarena_lab.evolution.coordinator import Progress, silent
 from adarena_lab.evolution.landscapes import Valleys, descend
 from adarena_lab.evolution.optimisers import Search
 from adarena_lab.evolution.recipe import OPTIMISERS, OptimiserName, Recipe
-from adarena_lab.evolution.runs import Progress, silent
 from adarena_lab.evolution.studies.study import Estimate, Findings, Study, Table
 
 GENES: Final = 12

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple, Self
 from numpy.typing import ArrayLike
 
 from adarena_lab.evolution import runs
+from adarena_lab.evolution.coordinator import Progress, silent
 from adarena_lab.evolution.recipe import Recipe
 from adarena_protocol.errors import UserError
 from adarena_server.files import lock_folder, write_atomically
@@ -74,7 +75,7 @@ class Study:
     repeats: int
     seed: int
     venue: runs.Venue
-    progress: runs.Progress = runs.silent
+    progress: Progress = silent
 
     @contextmanager
     def claim(self) -> Iterator[None]:
@@ -99,7 +100,7 @@ class Study:
             recipe,
             self.folder / RUNS / label,
             self.venue,
-            progress=lambda _, total, done: self.progress(label, total, done),
+            progress=lambda stage, total, done: self.progress(f"{label}: {stage}", total, done),
             report=False,
         )
 
