@@ -16,6 +16,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 MAX_NUMBER = 1e15
 MAX_DAYS = 10_000
+FAR = 30  # Times the usual step between days.
 
 _BLANK = r"(?i)^(|[-–—]+|n/?a|#n/a|#div/0!|nan|null|none)$"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč)"
@@ -136,8 +137,25 @@ def day_numbers(column: pl.Series, order: DateOrder | None) -> Ints:
             )
     else:
         days = [*_dates(column, texts, order)]
-    places = np.unique(np.array(days), return_inverse=True)[1]
+    distinct, places = np.unique(np.array(days), return_inverse=True)
+    if len(stray := np.flatnonzero(_strays(distinct)[places])):
+        problem = "{} lies far from the other days; correct it, or remove its rows"
+        refuse(column, column == texts[stray[0]], problem)
     return np.asarray(column.replace_strict(texts, places).to_numpy(), np.int64)
+
+
+def _strays(days: Ints) -> np.ndarray:
+    """Which of these rising days are in a run that lies over FAR times its own length from the
+    others, as a mistyped year would put it. A log may well pause, but not for so little.
+    """
+    if len(days) < 2:
+        return np.zeros(len(days), bool)
+    steps = np.diff(days) / np.quantile(np.diff(days), 0.5, method="lower")
+    run = np.append(0, np.cumsum(steps > FAR))
+    lengths, gaps = np.bincount(run), np.r_[np.inf, steps[steps > FAR], np.inf]
+    far = np.minimum(gaps[:-1], gaps[1:]) > FAR * lengths
+    far[lengths.argmax()] = False
+    return np.asarray(far[run])
 
 
 def _dates(column: pl.Series, texts: list[str], order: DateOrder | None) -> list[int]:

@@ -1,5 +1,6 @@
 """Reads a bid log from a CSV or Parquet file with a row per day, keyword and advertiser."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +23,7 @@ from adarena_lab.mechanism.cells import (
 from adarena_lab.mechanism.columns import FIGURES, KEYS, MONEY, NEEDED, find_columns, known_headings
 from adarena_lab.mechanism.log import MAX_BIDDERS, MAX_CELLS, MAX_SLOTS, Log, ratio, tally
 from adarena_protocol.errors import UserError
-from adarena_server.spreadsheets import read_sheet
+from adarena_server.spreadsheets import Sheet, read_sheet
 
 MAX_MEGABYTES = 250
 MAX_ROWS = 2_500_000
@@ -81,6 +82,7 @@ def _read_csv(path: Path, spelling: Spelling) -> _Text:
         raise UserError(f"{path} has no header row; it needs the columns {', '.join(NEEDED)}")
     found = find_columns(sheet.names, spelling.columns)
     _check_rows(path, sheet.body.count("\n"))
+    _check_quotes(path, sheet)
     width = len(sheet.names)
     # Two columns more than the header has catch the rows that an unquoted separator has shifted.
     header = sheet.separator.join(map(str, range(width + 2)))
@@ -96,20 +98,58 @@ def _read_csv(path: Path, spelling: Spelling) -> _Text:
 
 
 def _read_parquet(path: Path, spelling: Spelling) -> _Text:
+    _check_bytes(path, path.stat().st_size)
     table = pl.scan_parquet(path, glob=False)
     schema = table.collect_schema()
     names = schema.names()
     found = find_columns(names, spelling.columns)
     _check_rows(path, table.select(pl.len()).collect().item())
+    # A name that is stored once may stand in every row, so it is measured before it is copied.
+    sizes = [_bytes(path, names[at], pl.nth(at), schema[names[at]]) for at in found.values()]
+    _check_bytes(path, table.select(pl.sum_horizontal(sizes)).collect(engine="streaming").item())
     typed = all(schema[names[at]].is_numeric() for role, at in found.items() if role in FIGURES)
     cells = _select(table, found, first_row=1)
     decimal: Decimal | None = "." if typed else spelling.decimal
     return _Text(cells, {role: names[at] for role, at in found.items()}, decimal)
 
 
+def _bytes(path: Path, name: str, column: pl.Expr, kind: pl.DataType) -> pl.Expr:
+    """The size of a column's text."""
+    if kind.is_nested():
+        raise UserError(
+            f"{path}, column {name!r}: a cell must hold one value, not a list or record"
+        )
+    if kind in (pl.Categorical, pl.Enum):
+        return column.cat.len_bytes().cast(pl.Int64).sum()
+    if kind in (pl.String, pl.Binary):
+        return column.cast(pl.Binary).bin.size().cast(pl.Int64).sum()
+    return pl.lit(0, pl.Int64)
+
+
+def _check_bytes(path: Path, size: int) -> None:
+    if size > MAX_MEGABYTES * 1_000_000:
+        raise UserError(f"{path} holds more than the limit of {MAX_MEGABYTES} MB")
+
+
 def _check_rows(path: Path, rows: int) -> None:
     if rows > MAX_ROWS:
         raise UserError(f"{path} has {rows:,} rows; the limit is {MAX_ROWS:,}")
+
+
+def _check_quotes(path: Path, sheet: Sheet) -> None:
+    """Polars names no row for a stray quote, and takes the rows between two for one cell."""
+    body, mark = sheet.body, re.escape(sheet.separator)
+    holds_a_row = rf'(?=[^"\n]*+\n)(?:[^"{mark}]*+{mark}){{{len(sheet.names) - 1}}}'
+    quoted = rf'(?<![^{mark}\n])"(?!{holds_a_row})(?:[^"]++|"")*+"(?![^{mark}\n])'
+    within_a_cell = rf'(?<=[^{mark}\n])"[^"\n]*+"'
+    sound = re.match(rf'(?:[^"]++|{quoted}|{within_a_cell})*+', body)
+    if sound and sound.end() < len(body):
+        row = sheet.line + 1 + re.sub(quoted, "", sound[0]).count("\n")
+        text = body[sound.end() :][:30].partition("\n")[0]
+        raise UserError(
+            f"{path}, row {row}: there is a stray double quote at {text!r}; remove it, "
+            "or double it and put quotes round its cell"
+        )
 
 
 def _select(

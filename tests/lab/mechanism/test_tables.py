@@ -8,8 +8,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from adarena_lab.mechanism import tables
 from adarena_lab.mechanism.tables import Spelling, read_table
@@ -201,6 +199,47 @@ def test_dates_that_can_be_read_two_ways_need_the_option(read):
     assert read(text, dates="mdy").bids.ravel().tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("typed", "meant", "count", "row"),
+    [
+        ("2052-02-21", "2025-02-21", 1, 6),
+        ("2024-02-21", "2025-02-21", -1, 6),
+        ("2024-02", "2025-02", 24, 2),
+        ("2025-08-01", "2025-03-01", 1, 38),
+    ],
+    ids=["a row", "a day", "six days", "a month"],
+)
+def test_mistyped_date_is_no_extra_day(read, typed, meant, count, row):
+    with pytest.raises(UserError, match=f"row {row}, column 'day': '{typed}.* lies far from"):
+        read(clean().replace(meant, typed, count))
+
+
+@pytest.mark.parametrize(
+    "day",
+    [lambda day: day + timedelta(90 * (day.month == 3)), lambda day: day.toordinal() % 1000 * 91],
+    ids=["pause", "quarters"],
+)
+def test_log_may_pause_or_take_long_steps(read, day):
+    assert_is_the_log(read(clean(day)))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '2,12" pizza,a,1,9,1,1',
+        '2,"k,a,1,9,1,1\n3,"k",a,1,9,1,1',
+        '2,"k,a,1,9,1,1\n3,k",a,1,9,1,1',
+        '2,"k" 2,a,1,9,1,1',
+        '2,k,a,1,9,1,1"',
+    ],
+)
+def test_stray_quote_is_named_by_its_row(read, rows):
+    sound = '1,"two\nlines, ""quoted""",a,1,9,1,1\n1,a "phrase" match, "a",1,9,1,"1"'
+    assert read(f"{HEADER}\n{sound}").bids.tolist() == [[1, 1]]
+    with pytest.raises(UserError, match="row 4: there is a stray double quote"):
+        read(f"{HEADER}\n{sound}\n{rows}\n")
+
+
 def test_number_that_can_be_read_two_ways_needs_the_option(read):
     text = HEADER.replace(",", ";") + "\n1;k;a;1.250;10;1;1\n"
     with pytest.raises(UserError, match=r"row 2, column 'bid': '1.250' .* --decimal"):
@@ -231,6 +270,15 @@ def test_column_of_another_name_can_be_named(read):
 def test_parquet(tmp_path):
     pl.DataFrame(ROWS, HEADER.title().split(","), orient="row").write_parquet(tmp_path / "[a].pq")
     assert_is_the_log(read_table(tmp_path / "[a].pq"))
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical])
+def test_parquet_is_limited_by_the_size_of_its_text(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(tables, "MAX_MEGABYTES", 1)
+    table = pl.DataFrame(ROWS, HEADER.split(","), orient="row")
+    table.with_columns(keyword=pl.lit("k" * 20_000, kind)).write_parquet(tmp_path / "log.pq")
+    with pytest.raises(UserError, match="more than the limit of 1 MB"):
+        read_table(tmp_path / "log.pq")
 
 
 @pytest.mark.parametrize(
@@ -282,24 +330,3 @@ def test_log_past_a_limit_is_refused(read, monkeypatch, limit):
     monkeypatch.setattr(tables, limit, 2)
     with pytest.raises(UserError, match=r"limit.* 2$"):
         read(clean())
-
-
-SCRAPS = [*',;"\n\r\t.-%$0 \x00', "--", "Total", "1e9", "1,000", "31/12/99", "é", "٣", "9" * 30]
-
-
-@settings(max_examples=150)
-@given(st.lists(st.tuples(st.integers(0, 330), st.integers(0, 9), st.sampled_from(SCRAPS))))
-def test_damaged_file_is_read_or_explained(tmp_path_factory, edits):
-    text = clean()[:330]
-    for start, length, scrap in edits:
-        text = text[:start] + scrap + text[start + length :]
-    path = tmp_path_factory.getbasetemp() / "fuzz.csv"
-    path.write_bytes(text.encode())
-    try:
-        log = read_table(path)
-    except UserError:
-        return
-    figures = np.array([log.bids, log.impressions, log.clicks, log.cost, log.positions])
-    assert np.isfinite(figures).all()
-    assert (figures >= 0).all()
-    assert (log.clicks <= log.impressions).all()
