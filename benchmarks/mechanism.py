@@ -12,12 +12,16 @@ from adarena_lab.mechanism.study import TRAINING_DAYS
 from benchmarks.measure import Row, adarena, measure
 
 SAMPLE = Path(__file__).parents[1] / "examples" / "bid_log.csv"
+LARGE = 10
 
 
 def study_log(scale: int) -> pl.DataFrame:
-    """The study market's log with `scale` times the keywords, and neither positions nor rates."""
+    """The study market's log with `scale` times the keywords, and neither positions nor rates.
+
+    Every scale is cut from one market, since the mixture of behaviours sets the cost of a row.
+    """
     rng = np.random.default_rng(0)
-    log, _ = Market.draw(BIDDERS["study"] * scale, rng, KEYWORDS * scale).run(TRAINING_DAYS, rng)
+    log, _ = Market.draw(BIDDERS["study"] * LARGE, rng, KEYWORDS * LARGE).run(TRAINING_DAYS, rng)
     day, bidder = np.indices(log.bids.shape).reshape(2, -1)
     return pl.DataFrame(
         {
@@ -29,7 +33,7 @@ def study_log(scale: int) -> pl.DataFrame:
             "clicks": log.clicks.ravel().astype(int),
             "cost": log.cost.ravel().round(2),
         }
-    )
+    ).filter(pl.col.keyword < KEYWORDS * scale)
 
 
 def run(quick: bool) -> list[Row]:
@@ -37,7 +41,7 @@ def run(quick: bool) -> list[Row]:
     learn(SAMPLE)  # Compiles the kernels.
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for scale in (1,) if quick else (1, 10):
+        for scale in (1,) if quick else (1, LARGE):
             table, games = study_log(scale), folder / f"games{scale}"
             table.write_csv(folder / "log.csv")
             table.write_parquet(folder / "log.parquet")

@@ -29,20 +29,23 @@ BIDDER = np.dtype(
     ]
 )
 
+# Inlined by LLVM. Numba's own inlining would count references to each array at every call.
+inlined = njit(forceinline=True, error_model="numpy")
 
-@njit(cache=True, inline="always")
+
+@inlined
 def _to_beat(leaders: Floats, own_place: int, slot: int, reserve: float) -> float:
     """The score that a bidder pays in this slot, given the best scores with its own among them."""
     return float(max(leaders[slot + (slot >= own_place)], reserve))
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _step_down(effects: Floats, slot: int) -> float:
     """A slot's clicks as a share of those of the slot above; above the top is twice the top."""
     return float(effects[slot] / effects[slot - 1]) if slot else 0.5
 
 
-@njit(cache=True)
+@inlined
 def balanced_score(
     worth: float, leaders: Floats, own_place: int, reserve: float, effects: Floats
 ) -> float:
@@ -52,14 +55,12 @@ def balanced_score(
     best, score = 0.0, worth
     for slot in range(len(effects) - 1, -1, -1):
         margin = worth - _to_beat(leaders, own_place, slot, reserve)
-        if margin <= 0:
-            break
         if effects[slot] * margin > best:
             best, score = effects[slot] * margin, worth - _step_down(effects, slot) * margin
     return score
 
 
-@njit(cache=True)
+@inlined
 def balanced_worth(
     score: float, leaders: Floats, own_place: int, reserve: float, effects: Floats
 ) -> float:
@@ -143,7 +144,7 @@ def survey(outlook: Outlook, bids: Floats, weights: Floats, reserve: float) -> N
             marginal[point] = (total - cost[point - 1]) / (clicks[point] - clicks[point - 1])
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _first_above(rising: Floats, level: float) -> int:
     """The first place past `level`, kept between the second and the last."""
     low, high = 1, len(rising) - 1
@@ -153,7 +154,7 @@ def _first_above(rising: Floats, level: float) -> int:
     return low
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _read_off(level: float, known: Floats, wanted: Floats, point: int) -> float:
     """Interpolate between this point and the one before."""
     span = known[point] - known[point - 1]
@@ -161,7 +162,7 @@ def _read_off(level: float, known: Floats, wanted: Floats, point: int) -> float:
     return float(wanted[point - 1] + share * (wanted[point] - wanted[point - 1]))
 
 
-@njit(cache=True, inline="always")
+@inlined
 def analytic_score(worth: float, outlook: Outlook) -> float:
     """The score of the highest expected profit. With no profit to be had, the worth."""
     best, chosen = 0.0, -1
@@ -177,7 +178,7 @@ def analytic_score(worth: float, outlook: Outlook) -> float:
     return min(_read_off(worth, outlook.marginal, outlook.middle, chosen + 1), worth)
 
 
-@njit(cache=True, inline="always")
+@inlined
 def analytic_worth(score: float, outlook: Outlook) -> float:
     """The inverse of `analytic_score`."""
     if score < outlook.score[0]:

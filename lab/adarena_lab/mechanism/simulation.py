@@ -18,9 +18,11 @@ from adarena_lab.mechanism.bidders import (
     analytic_worth,
     balanced_score,
     balanced_worth,
+    inlined,
     new_outlook,
     survey,
 )
+from adarena_lab.mechanism.cores import in_parts
 from adarena_lab.mechanism.family import Mechanism
 from adarena_lab.mechanism.log import MAX_BIDDERS, Ranking
 from adarena_server.game.auction import Page, Terms, run_auction
@@ -123,12 +125,15 @@ class Simulator:
 
     def _play(self, mechanism: Mechanism | None, trace: Floats) -> Floats:
         traffic, ranking = self.publisher.traffic, self.publisher.ranking(mechanism)
-        totals, page = np.zeros((self.steps, 3)), Page.empty(len(traffic.effects))
-        _simulate(traffic, ranking, self._bidders, self._luck, self._emphasis, page, totals, trace)
-        return totals
+        given = traffic, ranking, self._bidders, self._luck, self._emphasis
+
+        def play(keywords: Ints) -> Floats:
+            return _simulate(keywords, *given, Page.empty(len(traffic.effects)), trace)
+
+        return np.asarray(np.sum(in_parts(play, traffic.starts, self.steps), axis=0))
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _find_leaders(bids: Floats, weights: Floats, page: Page, shown: int, leaders: Floats) -> None:
     """The scores of the ads shown, then the score that the last one paid for, then zeros."""
     leaders[:] = 0.0
@@ -138,7 +143,7 @@ def _find_leaders(bids: Floats, weights: Floats, page: Page, shown: int, leaders
         leaders[slot + 1] = page.price[slot] * weights[bidder]
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _find_places(page: Page, shown: int, places: Ints) -> None:
     """Each bidder's slot, or a place below all of them."""
     places[:] = len(page.bidder)
@@ -146,7 +151,7 @@ def _find_places(page: Page, shown: int, places: Ints) -> None:
         places[page.bidder[slot]] = slot
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _on_grid(bid: float, reserve_price: float, unit: float) -> float:
     """The nearest bid that can be made, unless that would only just miss the reserve."""
     rounded = np.rint(bid / unit) * unit
@@ -155,17 +160,19 @@ def _on_grid(bid: float, reserve_price: float, unit: float) -> float:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _simulate(
+    keywords: Ints,
     traffic: Traffic,
     ranking: Ranking,
     everyone: Bidders,
     luck: Luck,
     emphasis: Floats,
     page: Page,
-    totals: Floats,
     trace: Floats,
-) -> None:
+) -> Floats:
     effects, leaders = traffic.effects, np.zeros(len(page.bidder))
-    for keyword, reserve in enumerate(ranking.reserves):
+    totals = np.zeros((len(luck.days), 3))
+    for keyword in keywords:
+        reserve = ranking.reserves[keyword]
         first, last = traffic.starts[keyword], traffic.starts[keyword + 1]
         bidders, weights, count = everyone[first:last], ranking.weights[first:last], last - first
         standing, bids, places = np.zeros(count), np.zeros(count), np.zeros(count, np.int64)
@@ -222,6 +229,7 @@ def _simulate(
                 floor = 0.0 if kind == LINEAR else reserve / weights[i]
                 bid = _on_grid(bid + bidder["noise"] * normal[i], floor, traffic.unit)
                 standing[i] = min(max(bid, bidder["lowest"]), bidder["highest"])
+    return totals
 
 
 class Replay(NamedTuple):
@@ -272,18 +280,30 @@ def responses(publisher: Publisher, bids: Floats, values: Floats) -> Floats:
 
 
 def _second_guess(publisher: Publisher, bids: Floats, figures: Floats, inverse: bool) -> Floats:
-    page = Page.empty(len(publisher.traffic.effects))
-    _convert(publisher.traffic, publisher.present, bids, page, figures, inverse)
+    traffic = publisher.traffic
+
+    def convert(keywords: Ints) -> None:
+        page = Page.empty(len(traffic.effects))
+        _convert(keywords, traffic, publisher.present, bids, page, figures, inverse)
+
+    in_parts(convert, traffic.starts, len(bids))
     return figures
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _convert(
-    traffic: Traffic, ranking: Ranking, logged: Floats, page: Page, figures: Floats, inverse: bool
+    keywords: Ints,
+    traffic: Traffic,
+    ranking: Ranking,
+    logged: Floats,
+    page: Page,
+    figures: Floats,
+    inverse: bool,
 ) -> None:
     """Turn values into bids in place, or bids into values. Zeros stay."""
     effects, leaders = traffic.effects, np.zeros(len(page.bidder))
-    for keyword, reserve in enumerate(ranking.reserves):
+    for keyword in keywords:
+        reserve = ranking.reserves[keyword]
         first, last = traffic.starts[keyword], traffic.starts[keyword + 1]
         weights, places = ranking.weights[first:last], np.zeros(last - first, np.int64)
         outlook = new_outlook(last - first, effects)
