@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -80,7 +81,6 @@ def learn(
     from adarena_lab.mechanism.family import Family
     from adarena_lab.mechanism.learner import STEPS, Settings
     from adarena_lab.mechanism.tables import Spelling
-    from adarena_server.files import write_atomically
 
     if exponent is not None and math.isnan(exponent):
         raise UserError("--exponent must be a number from 0 to 2")
@@ -90,12 +90,7 @@ def learn(
     spelling = Spelling(_roles(column or []), decimal, dates)
     with progress("Learning", STEPS) as advance:
         lesson = lessons.learn(source, settings, spelling, advance)
-    if out:
-        write_atomically(out, lesson.rule_file())
-    if plot and lesson.advice:
-        from adarena_lab.mechanism.figures import plot_advice
-
-        plot_advice(lesson.advice, lesson.profile, plot)
+    _write_lesson(lesson, out, plot)
     files = {"out": out, "plot": lesson.advice and plot}
     if json:
         print_json(lesson.summary() | files)
@@ -122,6 +117,21 @@ def _check_outputs(out: Path | None, plot: Path | None) -> None:
         check_output(path)
 
 
+def _write_lesson(lesson: "Lesson", out: Path | None, plot: Path | None) -> None:
+    """Both files or neither, so that a rule never stands beside the plot of another."""
+    from adarena_server.files import replacing
+
+    with ExitStack() as pending:
+        if out:
+            pending.enter_context(replacing(out)).write_bytes(lesson.rule_file().encode())
+        if plot and lesson.advice:
+            from adarena_lab.mechanism.figures import plot_advice
+
+            plot_advice(lesson.advice, lesson.profile, plot)
+        elif plot:
+            plot.unlink(missing_ok=True)
+
+
 def _print_lesson(lesson: "Lesson") -> None:
     facts, advice = lesson.summary(), lesson.advice
     size = ", ".join(
@@ -144,7 +154,8 @@ def _print_lesson(lesson: "Lesson") -> None:
         grid.add_row(*row)
     stdout.print(grid)
     if lesson.changed:
-        stdout.print(f"\nRecommended: {lesson.rule}. Intervals are 95%.", style="bold")
+        stdout.print(f"\nRecommended: {lesson.rule}.", style="bold")
+        stdout.print(lesson.caveat)
     else:
         reasons = "; ".join(lesson.doubts)
         stdout.print(f"\nKeep the present rule. The data cannot support a change: {reasons}.")
@@ -227,8 +238,11 @@ def study(
 
     _check_outputs(None, plot)
     design = Design(BIDDERS[market], seed, Family(shape, reserve), hide_rates)
-    with progress("Mixtures", mixtures) as advance:
-        result = run_study(design, mixtures, min(os.cpu_count() or 1, 8), advance)
+    try:
+        with progress("Mixtures", mixtures) as advance:
+            result = run_study(design, mixtures, advance)
+    except KeyboardInterrupt:
+        os._exit(130)  # Nothing needs saving, and a normal exit waits for the trials under way.
     title = f"The {market} market, {mixtures} mixtures"
     if plot:
         from adarena_lab.mechanism.figures import plot_study

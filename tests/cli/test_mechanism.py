@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from adarena_lab.mechanism.lesson import learn
-from adarena_lab.mechanism.rule_files import read_predictions
+from adarena_lab.mechanism.rule_files import SIGNATURE, read_predictions
 from adarena_lab.mechanism.tournaments import compare_tournaments, read_tournament
 from adarena_protocol.errors import UserError
 from adarena_server.game.rules import load_rules
@@ -28,7 +28,9 @@ def test_learn_writes_a_rule_file_and_a_plot(adarena, tmp_path):
 
 def test_short_log_keeps_the_present_rule(adarena, tmp_path):
     (tmp_path / "log.csv").write_text("\n".join(SAMPLE.read_text().splitlines()[:100]))
+    (tmp_path / "kept.png").write_text(f"{SIGNATURE}, for an earlier rule")
     said = adarena("mechanism", "learn", "log.csv", "--out", "kept.toml").stdout
+    assert not (tmp_path / "kept.png").exists()
     assert "Keep the present rule" in said
     assert "at least 14 days" in " ".join(said.split())
     assert load_rules(tmp_path / "kept.toml").squashing == (1, 1)
@@ -56,6 +58,7 @@ def test_rule_learnt_from_a_tournament_earns_more_from_its_live_bidders(adarena,
     play = "tournament", "--games", 8, "--seed", 1, "--in-process", "--workers", 1
     adarena(*play, "--rules", "poor.toml", "--out", "before")
     lesson = learn(f"{tmp_path}/before")
+    assert "capacity" in lesson.summary()["caveat"]
     (tmp_path / "learnt.toml").write_bytes(lesson.rule_file().encode())
     adarena(*play, "--rules", "learnt.toml", "--out", "after")
 

@@ -1,7 +1,7 @@
 """From a log to advice: the rule to run, what it would gain, and whether the log can say so."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -53,9 +53,9 @@ class HeldOut(NamedTuple):
 class Advice:
     """`candidate` is the best mechanism found, and `doubts` are the reasons not to adopt it."""
 
-    reading: Reading
-    simulator: Simulator
-    bidders: Bidders
+    reading: Reading = field(repr=False)
+    simulator: Simulator = field(repr=False)
+    bidders: Bidders = field(repr=False)
     candidate: Mechanism
     revenue: Gain
     clicks: Gain

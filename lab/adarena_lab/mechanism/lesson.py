@@ -1,7 +1,7 @@
 """All that `adarena mechanism learn` finds out about one log."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,8 +31,8 @@ class Lesson:
     (True, True)
     """
 
-    log: Log
-    logged_rules: Rules | None  # Those of a tournament.
+    log: Log = field(repr=False)
+    logged_rules: Rules | None = field(repr=False)  # Those of a tournament.
     present_exponent: float
     advice: Advice | None
     doubts: list[str]  # The reasons to keep the present rule.
@@ -51,6 +51,20 @@ class Lesson:
     def gains(self) -> dict[str, Gain]:
         """Those predicted for the best candidate, adopted or not."""
         return {name: getattr(self.advice, name) for name in MEASURES} if self.advice else {}
+
+    @property
+    def caveat(self) -> str:
+        """What the intervals of the gains leave out."""
+        if self.logged_rules:
+            return (
+                "The 95% intervals cover chance only. The model does not see that these "
+                "advertisers share one capacity among their queries, so the real gain may lie far "
+                "outside them. Play the rule, and measure it with: adarena mechanism verify"
+            )
+        return (
+            "The 95% intervals cover chance only. They do not hold for advertisers who share a "
+            "budget or a sales target among their keywords."
+        )
 
     def rule_file(self) -> str:
         if self.advice and self.changed:
@@ -100,6 +114,7 @@ class Lesson:
             result |= {
                 "candidate": str(advice.candidate),
                 **{name: {"mean": one.mean, "ci95": one.ci95} for name, one in self.gains.items()},
+                "caveat": self.caveat,
                 "held_out": advice.held_out._asdict(),
                 "replay_error": advice.replay_error,
                 "kinds": dict(zip(KINDS, kinds, strict=True)),

@@ -10,6 +10,7 @@ import numpy as np
 
 from adarena.report import Floats
 from adarena_lab.mechanism.behaviour import Moves
+from adarena_lab.mechanism.cores import cores
 from adarena_lab.mechanism.estimation import Reading
 from adarena_lab.mechanism.family import Family, Mechanism, power
 from adarena_lab.mechanism.gains import Gain, compare
@@ -28,6 +29,7 @@ METHODS = ("gsp", "wca", "dla", "boa", "default", "oracle")
 PAPER = {"wca": 0.022, "dla": -0.048, "boa": 0.089}  # Gains over GSP on the paper's own data.
 TRAINING_DAYS, TEST_DAYS = 100, 200
 GSP = Mechanism(power(1))
+MOST_THREADS = 8  # More would only queue for the GIL.
 
 
 @dataclass(frozen=True)
@@ -106,16 +108,13 @@ class Study:
         }
 
 
-def run_study(
-    design: Design, mixtures: int, workers: int, advance: Callable[[], None] = lambda: None
-) -> Study:
-    """The result does not depend on `workers`. They are threads, as the kernels free the GIL."""
-    trials = []
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            for trial in pool.map(partial(run_trial, design), range(mixtures)):
-                trials.append(trial)
-                advance()
-        finally:
-            pool.shutdown(cancel_futures=True)
+def run_study(design: Design, mixtures: int, advance: Callable[[], None] = lambda: None) -> Study:
+    """Trials run on threads, as the kernels free the GIL. Ctrl-C does not wait for them."""
+    trials, pool = [], ThreadPoolExecutor(min(cores(), MOST_THREADS))
+    try:
+        for trial in pool.map(partial(run_trial, design), range(mixtures)):
+            trials.append(trial)
+            advance()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
     return Study(trials)

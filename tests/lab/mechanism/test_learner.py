@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from adarena_lab.mechanism import cores
 from adarena_lab.mechanism.behaviour import Moves, learn_behaviour
 from adarena_lab.mechanism.bidders import ANALYTIC, BEST_RESPONSE, LINEAR, STABLE
 from adarena_lab.mechanism.estimation import Reading
@@ -113,6 +114,21 @@ def test_predicted_gain_comes_true(prepare):
     assert advice.held_out.model < advice.held_out.no_change / 2
 
 
+def test_advice_is_the_same_in_parts_and_on_any_number_of_cores(monkeypatch):
+    def advised():
+        advice = advise(log, QUICK)
+        return advice.candidate.exponent, advice.revenue.mean, advice.profit.ci95
+
+    log, _ = logged()
+    whole = advised()
+    monkeypatch.setattr(cores, "LEAST_BIDS", 700)
+    assert cores.in_parts(list, log.starts, 60) == [[0], [1], [2], [3]]
+    monkeypatch.setattr(cores, "cores", lambda: 1)
+    on_one = advised()
+    monkeypatch.setattr(cores, "cores", lambda: 3)
+    assert advised() == on_one == pytest.approx(whole, rel=1e-9)
+
+
 def test_prices_do_not_depend_on_the_currency():
     log, _ = logged()
     dollars, cents = (
@@ -180,11 +196,11 @@ def test_any_log_gives_advice(seed, count, attendance, model):
 
 def test_study_is_repeatable_and_the_default_nears_the_oracle():
     design = Design(bidders=130, seed=77)
-    study = run_study(design, mixtures=4, workers=2)
+    study = run_study(design, mixtures=4)
     assert study.compare("default").mean > 0.05
     assert 0.8 <= study.share_of_oracle("default") < 1.05
     daily = [study.daily(method).mean(1) for method in ("boa", "gsp")]
     assert study.compare("boa").p == pytest.approx(stats.ttest_rel(*daily).pvalue)
-    [again] = run_study(design, mixtures=1, workers=1).trials
+    [again] = run_study(design, mixtures=1).trials
     assert again.revenue.shape == (len(METHODS), 200)
     assert (again.revenue == study.trials[0].revenue).all()
