@@ -95,7 +95,10 @@ def _to_name(written: str, place: str) -> str:
     if "\n" in written:
         raise UserError(f"{place}: the name runs on to the next line; is a quote left open?")
     if "@" in written:
-        raise UserError(f"{place}: names are public, so {written[:80]!r} cannot be one")
+        raise UserError(
+            f"{place}: names are public, so {written[:80]!r} cannot be one; "
+            "choose another column with --column"
+        )
     text = re.sub("['’]", "", unicodedata.normalize("NFC", written))
     if any(unicodedata.category(character) in ("Mn", "Mc") for character in text):
         raise UserError(f"{place}: {written[:80]!r} has marks that a name cannot; spell it without")

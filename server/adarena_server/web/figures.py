@@ -37,9 +37,13 @@ def shows_bids(round: Round) -> bool:
     return round.show_bids or not round.open
 
 
-def offers_download(round: Round) -> bool:
+def offers_download(ledger: Ledger, name: str) -> bool:
     """The site keeps a copy of each such round, so ladders, which never stop coming, are out."""
-    return not round.open and round.games is not None and round.games <= MOST_TO_DOWNLOAD
+    round = ledger.rounds[name]
+    if round.open or round.games is None:
+        return False
+    # A tournament is never open, but it grows while it is being played.
+    return round.games <= min(ledger.played[name], MOST_TO_DOWNLOAD)
 
 
 def round_figures(ledger: Ledger, name: str) -> Figures:
@@ -52,7 +56,7 @@ def round_figures(ledger: Ledger, name: str) -> Figures:
         "planned": round.games,
         # A ladder's games have seeds of their own, which do not follow from the round's.
         "seed": None if round.open or round.is_ladder else round.seed,
-        "download": offers_download(round),
+        "download": offers_download(ledger, name),
     }
 
 

@@ -75,10 +75,9 @@ class Pages:
         return figures.game_figures(self.ledger.store.record(number), round)
 
     def round_to_download(self, name: str) -> Round:
-        round = self.ledger.rounds[self._round(name)]
-        if not figures.offers_download(round):
+        if not figures.offers_download(self.ledger, name := self._round(name)):
             raise NotFound(f"{name} has not ended, or its games are downloaded one at a time.")
-        return round
+        return self.ledger.rounds[name]
 
     def game_to_download(self, number: int) -> Round:
         """Its round."""

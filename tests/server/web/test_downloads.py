@@ -31,7 +31,7 @@ def test_a_round_and_its_games_can_be_replayed_from_the_site_once_it_ends(
     contest, client, tmp_path
 ):
     contest.begin("heat").play()
-    contest.begin("finále", open=True).play(2)
+    contest.begin("finále", games=2, open=True).play(2)
     whole, one = "/rounds/fin%C3%A1le.sqlite", "/games/3.sqlite"
     assert links(client, "/") == links(client, "/games/3") == []
     assert client.get(whole).status_code == client.get(one).status_code == 404
@@ -44,8 +44,9 @@ def test_a_round_and_its_games_can_be_replayed_from_the_site_once_it_ends(
     assert " download>" not in make_report(contest.folder).html
 
 
-def test_a_ladder_is_downloaded_a_game_at_a_time(contest, client, tmp_path):
-    contest.begin("ladder-1", games=None).play()
+@pytest.mark.parametrize("games", [None, 2], ids=["a ladder", "a tournament under way"])
+def test_other_rounds_are_downloaded_a_game_at_a_time(contest, client, tmp_path, games):
+    contest.begin("other", games=games).play()
     assert links(client, "/") == []
-    assert client.get("/rounds/ladder-1.sqlite").status_code == 404
+    assert client.get("/rounds/other.sqlite").status_code == 404
     assert replayed(client, *links(client, "/games/1"), tmp_path) == [1]
