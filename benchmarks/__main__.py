@@ -4,6 +4,8 @@ import argparse
 import importlib
 import os
 import pkgutil
+import subprocess
+import sys
 from pathlib import Path
 
 from benchmarks.measure import yardstick
@@ -23,18 +25,30 @@ def main() -> None:
     if unknown := set(options.areas) - set(AREAS):
         parser.error(f"no such area: {', '.join(unknown)}")
 
-    print(f"One yardstick is {yardstick() * 1000:.2f} ms, on {os.cpu_count()} cores.\n")
+    if len(options.areas) == 1:
+        print_table(options.areas[0], options.quick)
+        return
+    failed = [  # A process for each, so that none inherits another's memory.
+        area
+        for area in options.areas or AREAS
+        if subprocess.call([sys.executable, "-m", "benchmarks", area, *["--quick"] * options.quick])
+    ]
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
+
+
+def print_table(area: str, quick: bool) -> None:
+    print(f"\n`{area}`: one yardstick is {yardstick() * 1000:.2f} ms, on {os.cpu_count()} cores.\n")
     print("| Feature | Interface | Size | CPU s | Wall s | Peak MB | Yardsticks each | Note |")
-    print("|---|---|--:|--:|--:|--:|--:|---|")
-    for area in options.areas or AREAS:
-        for row in importlib.import_module(f"benchmarks.{area}").run(options.quick):
-            size = f"{row.count:,} {row.unit}{'s' * (row.count != 1)}"
-            each = f"{row.yardsticks:,.0f}" if row.yardsticks >= 100 else f"{row.yardsticks:.3g}"
-            print(
-                f"| {row.feature} | {row.interface} | {size} | {row.cpu:.2f} | {row.wall:.2f} "
-                f"| {row.memory:.0f} | {each} | {row.note} |",
-                flush=True,
-            )
+    print("|---|---|--:|--:|--:|--:|--:|---|", flush=True)
+    for row in importlib.import_module(f"benchmarks.{area}").run(quick):
+        size = f"{row.count:,} {row.unit}{'s' * (row.count != 1)}"
+        each = f"{row.yardsticks:,.0f}" if row.yardsticks >= 100 else f"{row.yardsticks:.3g}"
+        print(
+            f"| {row.feature} | {row.interface} | {size} | {row.cpu:.2f} | {row.wall:.2f} "
+            f"| {row.memory:.0f} | {each} | {row.note} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -36,13 +36,16 @@ def run(quick: bool) -> Iterator[Row]:
             for _ in range(games):
                 read_reports(reports)
         yield row
-    for seats in (1, 8):
+    for interface, seats, options in (
+        ("1 classic seat, 7 in-process", 1, ["--in-process", "--workers", 1]),
+        ("1 classic seat, 7 over MQTT", 1, []),
+        ("8 classic seats", 8, []),
+    ):
         agents = [f"classic{seat}={CLIENT}" for seat in range(seats)] + ["value"] * (8 - seats)
         for games in (usual, 10 * usual):
-            interface = f"classic, {seats} of 8 seats"
             with tempfile.TemporaryDirectory() as out:
                 with measure("tournament", interface, games, "game") as row:
-                    adarena("tournament", *agents, "--games", games, "--workers", 1, "--out", out)
+                    adarena("tournament", *agents, "--games", games, "--out", out, *options)
                 yield row
 
 

@@ -49,20 +49,24 @@ class Row:
 def measure(feature: str, interface: str, count: int = 1, unit: str = "run") -> Iterator[Row]:
     """Fill in a row with the cost of the block, in this process and all that it starts.
 
-    Where the block starts processes, memory is theirs alone.
+    This process counts towards memory unless it only waits for the others.
     """
     row, me, done = Row(feature, interface, count, unit), psutil.Process(), threading.Event()
-    watching = 0.0
+    watching = others = together = 0.0
+
+    def look() -> None:
+        nonlocal others, together
+        megabytes = sum(map(_megabytes, me.children(recursive=True)))
+        others, together = max(others, megabytes), max(together, megabytes + _megabytes(me))
 
     def watch() -> None:
         nonlocal watching
-        while not done.wait(0.25):
-            with contextlib.suppress(psutil.Error):
-                row.memory = max(row.memory, _megabytes(me.children(recursive=True)))
+        while not done.wait(0.1 if time.perf_counter() - wall < 2 else 0.5):
+            look()
         watching = time.thread_time()
 
     watcher = threading.Thread(target=watch)
-    cpu, wall = _cpu(me), time.perf_counter()
+    cpu, own, wall = _cpu(me), time.process_time(), time.perf_counter()
     watcher.start()
     try:
         yield row
@@ -70,14 +74,19 @@ def measure(feature: str, interface: str, count: int = 1, unit: str = "run") -> 
         row.wall = time.perf_counter() - wall
         done.set()
         watcher.join()
+        own = time.process_time() - own - watching
         row.cpu = _cpu(me) - cpu - watching
-        row.memory = row.memory or _megabytes([me])
+        look()
+        row.memory = together if own > row.cpu / 20 else others
+
+
+def command_line(*arguments: object) -> list[str]:
+    return [sys.executable, "-P", "-m", "adarena_cli", *map(str, arguments)]
 
 
 def adarena(*arguments: object) -> str:
     """Run the command as a user does, and return what it prints."""
-    command = [sys.executable, "-P", "-m", "adarena_cli", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(command_line(*arguments), capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout
@@ -92,6 +101,9 @@ def _cpu(me: psutil.Process) -> float:
     return total
 
 
-def _megabytes(processes: list[psutil.Process]) -> float:
-    usages = [process.memory_full_info() for process in processes]
-    return float(sum(getattr(usage, "pss", usage.rss) for usage in usages)) / 1e6
+def _megabytes(process: psutil.Process) -> float:
+    try:
+        usage = process.memory_full_info()
+    except psutil.Error:  # It has just ended.
+        return 0.0
+    return float(getattr(usage, "pss", usage.rss)) / 1e6

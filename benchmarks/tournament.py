@@ -1,5 +1,7 @@
 """Recorded games of the default field, from the command's start to its end, and their export."""
 
+import contextlib
+import os
 import socket
 import subprocess
 import sys
@@ -9,7 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import Row, adarena, measure
+from benchmarks.measure import Row, adarena, command_line, measure
 
 REPORT, BUNDLE = 2130, 330  # Bytes on the wire.
 
@@ -35,33 +37,35 @@ def run(quick: bool) -> Iterator[Row]:
         yield first_result(next(folders))
         for interface, options in (("MQTT, embedded", ()), ("in-process", ("--in-process",))):
             stores = []
-            for games in (1, usual, 10 * usual):
+            for games in (1, usual // 10, usual, 10 * usual):
                 row, out = play(interface, games, *options)
                 stores.append((games, out))
                 yield row
-        alone, _ = play("in-process, one worker", 10 * usual, "--in-process", "--workers", 1)
-        alone.note = f"all cores are {alone.wall / row.wall:.2f} times as fast"
-        yield alone
-        yield bare_tcp(usual)
-        for games, out in stores[1:]:
+            if hasattr(os, "sched_setaffinity"):
+                with one_core():
+                    alone, _ = play(f"{interface}, one core", 10 * usual, *options)
+                alone.note = f"all cores are {alone.wall / row.wall:.2f} times as fast"
+                yield alone
+        yield from map(bare_tcp, (usual // 10, usual))
+        for games, out in stores[2:]:
             for command in ("export", "replay"):
                 with measure(command, "CLI", games, "game") as row:
                     adarena(command, out)
                 yield row
 
 
+@contextlib.contextmanager
+def one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def first_result(out: Path) -> Row:
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "adarena_cli",
-        "tournament",
-        "--games",
-        "8",
-        "--out",
-        str(out),
-    ]
+    command = command_line("tournament", "--games", 8, "--out", out)
     with measure("tournament", "MQTT, embedded", 8, "game") as row:
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
