@@ -4,29 +4,24 @@ from collections import deque
 
 import numpy as np
 
-from adarena import GENERIC, MAX_BID, QUERIES, GameInfo, Query, Report
+from adarena import GENERIC, LEVELS, MAX_BID, GameInfo, Query, Report
+from adarena.arithmetic import targeted_ads
 from adarena.report import Floats
 
+WORDS_LACKING = 2 - np.array(LEVELS)  # By query.
+_LOWEST, _HIGHEST = np.array(0.0), np.array(MAX_BID)  # NumPy would convert a float at every call.
 
-def opening_ads(game: GameInfo, day: int) -> list[int] | None:
-    """Ads for the first bundle. They then stand, so later bundles need none.
 
-    A query that names a product or a component gets a targeted ad, of our own manufacturer where
-    the query leaves that open. One that names a manufacturer gets our own component.
-    """
-    if day > 0:
-        return None
-    return [
-        int(Query.of(query.manufacturer or game.manufacturer, query.component or game.component))
-        if query.level
-        else GENERIC
-        for query in QUERIES
-    ]
+def opening_ads(game: GameInfo) -> list[int]:
+    """Ads for the first bundle, all targeted but the empty query's. They then stand."""
+    ads: list[int] = list(targeted_ads(game.manufacturer, game.component))
+    ads[Query.EMPTY] = GENERIC
+    return ads
 
 
 def allowed(bids: Floats) -> Floats:
     """The nearest bids that the protocol accepts."""
-    return np.minimum(np.maximum(bids, 0.0), MAX_BID)
+    return np.minimum(np.maximum(bids, _LOWEST), _HIGHEST)
 
 
 class RecentSales:
@@ -37,10 +32,11 @@ class RecentSales:
         self.quota = self.capacity / game.capacity_window
         # Tomorrow's window holds tomorrow itself and today, neither of which is reported yet.
         reported = max(game.capacity_window - 2, 1)
-        self._days = deque([self.quota] * reported, maxlen=reported)
+        self.days = deque([self.quota] * reported, maxlen=reported)
+        self._allowance = reported * self.quota
 
     def pace(self, report: Report) -> float:
         """Add yesterday's sales, and return recent sales as a multiple of what capacity allows."""
         if report.day >= 2:
-            self._days.append(sum(report.conversions.tolist()))
-        return sum(self._days) / (len(self._days) * self.quota)
+            self.days.append(sum(report.conversions.tolist()))
+        return sum(self.days) / self._allowance

@@ -1,9 +1,7 @@
 """Earn the same profit on a sale from every query."""
 
-import numpy as np
-
-from adarena import LEVELS, Agent, Bids, Report, conversion_rate, value_per_click
-from adarena_agents.basics import RecentSales, allowed, opening_ads
+from adarena import Agent, Bids, Report, conversion_rate, value_per_click
+from adarena_agents.basics import WORDS_LACKING, RecentSales, allowed, opening_ads
 
 
 class Margin(Agent):
@@ -26,7 +24,7 @@ class Margin(Agent):
 
     def __init__(self) -> None:
         game = self.game
-        shares = self.broad_share ** (2 - np.array(LEVELS))
+        shares = self.broad_share**WORDS_LACKING
         # Per click: what its sales would earn with no bonus, and the part of the bonus to bid.
         self._plain = shares * conversion_rate(game) * game.sale_profit
         self._bonus = self.specialty_share * (shares * value_per_click(game) - self._plain)
@@ -38,4 +36,4 @@ class Margin(Agent):
         if report.day >= 2:
             self._margin = min(max(self._margin + self.gain * excess, 0.4), 1.0)
         bids = (1 - self._margin) * self._plain + self._bonus
-        return Bids(bid=allowed(bids), ad=opening_ads(self.game, report.day))
+        return Bids(bid=allowed(bids), ad=None if report.day else opening_ads(self.game))

@@ -1,9 +1,7 @@
 """Sell to capacity, and let spend limits stop the rest."""
 
-import numpy as np
-
-from adarena import LEVELS, Agent, Bids, Report, value_per_click
-from adarena_agents.basics import RecentSales, allowed, opening_ads
+from adarena import Agent, Bids, Report, value_per_click
+from adarena_agents.basics import WORDS_LACKING, RecentSales, allowed, opening_ads
 
 
 class Pacer(Agent):
@@ -28,7 +26,7 @@ class Pacer(Agent):
 
     def __init__(self) -> None:
         game = self.game
-        self._values = value_per_click(game) * self.broad_share ** (2 - np.array(LEVELS))
+        self._values = value_per_click(game) * self.broad_share**WORDS_LACKING
         self._fraction = self.fraction
         self._sales = RecentSales(game)
         self._sold = self._sales.quota
@@ -40,11 +38,11 @@ class Pacer(Agent):
             self._fraction = min(max(self._fraction * (1 + self.gain * shortfall), 0.05), 0.5)
             # One imagined sale a day keeps the cost of a sale sane when nothing sells.
             imagined = self._fraction * self.game.sale_profit
-            self._sold = self.memory * self._sold + sum(report.conversions.tolist()) + 1
+            self._sold = self.memory * self._sold + self._sales.days[-1] + 1
             self._spent = self.memory * self._spent + sum(report.cost.tolist()) + imagined
         wanted = self._sales.quota * max(self.pace + shortfall, 0.3)
         return Bids(
             bid=allowed(self._fraction * self._values),
-            ad=opening_ads(self.game, report.day),
+            ad=None if report.day else opening_ads(self.game),
             total_limit=self.headroom * wanted * self._spent / self._sold,
         )

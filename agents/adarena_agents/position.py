@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from adarena import LEVELS, Agent, Bids, Report, value_per_click
-from adarena_agents.basics import RecentSales, allowed, opening_ads
+from adarena import Agent, Bids, Report, value_per_click
+from adarena_agents.basics import WORDS_LACKING, RecentSales, allowed, opening_ads
 
 
 class Position(Agent):
@@ -28,17 +28,18 @@ class Position(Agent):
     """Each word that a query lacks multiplies that share by this."""
 
     def __init__(self) -> None:
-        values = value_per_click(self.game) * self.broad_share ** (2 - np.array(LEVELS))
+        values = value_per_click(self.game) * self.broad_share**WORDS_LACKING
         self._targets = self.slot + self.spread * (1 - values / (values.max() or 1))
         self._ceilings = allowed(self.ceiling * values)
         self._floors = self._ceilings / 10
         self._bids = self._ceilings
+        self._off_page = np.full_like(values, self.game.slots + 1)
         self._sales = RecentSales(self.game)
 
     def bid(self, report: Report) -> Bids:
         drop = self.retreat * (self._sales.pace(report) - self.pace)
         if report.day >= 2:
-            stood = np.fmin(report.position, self.game.slots + 1)  # Not shown: just off the page.
+            stood = np.fmin(report.position, self._off_page)  # Not shown is NaN.
             bids = self._bids * np.exp(self.step * (stood - drop - self._targets))
             self._bids = np.minimum(np.maximum(bids, self._floors), self._ceilings)
-        return Bids(bid=self._bids, ad=opening_ads(self.game, report.day))
+        return Bids(bid=self._bids, ad=None if report.day else opening_ads(self.game))

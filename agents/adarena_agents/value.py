@@ -1,9 +1,7 @@
 """Bid a fraction of what a click is worth, as QuakTAC did."""
 
-import numpy as np
-
-from adarena import LEVELS, Agent, Bids, Report, capacity_factor, value_per_click
-from adarena_agents.basics import RecentSales, allowed, opening_ads
+from adarena import Agent, Bids, Report, capacity_factor, value_per_click
+from adarena_agents.basics import WORDS_LACKING, RecentSales, allowed, opening_ads
 
 
 class Value(Agent):
@@ -17,7 +15,7 @@ class Value(Agent):
     """The power of the capacity discount by which a click's value is marked down."""
 
     def __init__(self) -> None:
-        fractions = self.fraction * self.broad_share ** (2 - np.array(LEVELS))
+        fractions = self.fraction * self.broad_share**WORDS_LACKING
         self._bids = allowed(fractions * value_per_click(self.game))
         self._sales = RecentSales(self.game)
 
@@ -25,4 +23,6 @@ class Value(Agent):
         game = self.game
         sold = self._sales.pace(report) * self._sales.capacity
         discount = capacity_factor(sold, game.capacity, game.capacity_discount)
-        return Bids(bid=self._bids * discount**self.caution, ad=opening_ads(game, report.day))
+        return Bids(
+            bid=self._bids * discount**self.caution, ad=None if report.day else opening_ads(game)
+        )

@@ -1,13 +1,14 @@
 """The game's public arithmetic. The engine computes its own tables with these functions."""
 
 from enum import IntEnum
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from adarena.report import Floats, Ints
 from adarena_protocol.messages import GameInfo
-from adarena_protocol.queries import LEVELS, PRODUCTS, QUERIES
+from adarena_protocol.queries import LEVELS, PRODUCTS, QUERIES, Query
 
 Number = TypeVar("Number", float, Floats)
 
@@ -24,7 +25,8 @@ SEARCHED_BY = np.array(
 )
 _SHARE = SEARCHED_BY / SEARCHED_BY.sum(axis=1, keepdims=True)
 _WORDS = np.array([[query.manufacturer or "", query.component or ""] for query in QUERIES])
-_PRODUCT_WORDS = _WORDS[list(PRODUCTS)]
+_LEVELS = np.array(LEVELS)
+_PRODUCTS_OF = {str(query): SEARCHED_BY[query] for query in QUERIES}
 
 
 class Match(IntEnum):
@@ -50,8 +52,17 @@ _MATCH_BY_HITS_AND_MISSES = np.array(
 def query_match(manufacturer: str, component: str) -> Ints:
     """Each query's `Match` for an advertiser with these specialties."""
     hits = np.sum(np.array([manufacturer, component]) == _WORDS, axis=1)
-    matches: Ints = _MATCH_BY_HITS_AND_MISSES[hits, np.array(LEVELS) - hits]
+    matches: Ints = _MATCH_BY_HITS_AND_MISSES[hits, _LEVELS - hits]
     return matches
+
+
+@cache
+def targeted_ads(manufacturer: str, component: str) -> tuple[Query, ...]:
+    """For each query, the product that it names once these specialties fill in what it omits."""
+    return tuple(
+        Query.of(query.manufacturer or manufacturer, query.component or component)
+        for query in QUERIES
+    )
 
 
 def odds(probability: Number, factor: Any) -> Number:
@@ -62,25 +73,34 @@ def odds(probability: Number, factor: Any) -> Number:
 
 def capacity_factor(sold: Any, capacity: float, discount: float) -> Any:
     """What remains of the conversion rate after `sold` sales within the capacity window."""
-    return discount ** np.maximum(sold - capacity, 0)
+    return discount ** ((sold - capacity) * (sold > capacity))  # Quick for numbers and for arrays.
+
+
+def _raised(specialty: str, bonus: float) -> Floats:
+    """By product: `1 + bonus` for the three of this manufacturer or component, and otherwise 1."""
+    return np.where(_PRODUCTS_OF[specialty], 1.0 + bonus, 1.0)
 
 
 def profit_by_product(game: GameInfo) -> Floats:
     """What a sale of each of the nine products earns."""
-    bonus = game.manufacturer_bonus * (_PRODUCT_WORDS[:, 0] == game.manufacturer)
-    return np.asarray(game.sale_profit * (1 + bonus))
+    return game.sale_profit * _raised(game.manufacturer, game.manufacturer_bonus)
 
 
 def boost_by_product(game: GameInfo) -> Floats:
     """The factor on the odds that a user of each of the nine products buys."""
-    return np.asarray(1 + game.component_bonus * (_PRODUCT_WORDS[:, 1] == game.component))
+    return _raised(game.component, game.component_bonus)
 
 
 def _buying(game: GameInfo, sold: float) -> Floats:
     """[query, product]: the chance that a buyer's click is a sale of that product."""
     factor = capacity_factor(sold, game.capacity, game.capacity_discount)
-    base: Floats = np.take(game.conversion_rate, LEVELS)[:, None] * factor
-    return np.asarray(_SHARE * odds(base, boost_by_product(game)))
+    return _buying_table(game.conversion_rate, factor, game.component, game.component_bonus)
+
+
+@lru_cache(maxsize=64)  # Most bidders of most games ask for one of three tables.
+def _buying_table(rates: tuple[float, ...], factor: float, component: str, bonus: float) -> Floats:
+    base: Floats = np.array(rates)[_LEVELS, None] * factor
+    return np.asarray(_SHARE * odds(base, _raised(component, bonus)))
 
 
 def conversion_rate(game: GameInfo, sold: float = 0) -> Floats:

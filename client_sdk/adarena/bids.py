@@ -1,6 +1,7 @@
 """What an advertiser answers each day."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ class Bids:
     [0.0, 1.0]
     """
 
-    __slots__ = ("_columns", "_own", "total_limit")
+    __slots__ = ("_ad", "_bid", "_limit", "_own", "total_limit")
 
     def __init__(
         self,
@@ -34,33 +35,33 @@ class Bids:
         total_limit: float | None = None,
     ) -> None:
         # Kept as given until someone asks for an array, which most agents never do.
-        self._columns: dict[str, Any] = {"bid": bid, "ad": ad, "limit": limit}
+        self._bid, self._ad, self._limit = bid, ad, limit
         self._own: dict[str, NDArray[Any]] = {}
         self.total_limit = total_limit
 
     @property
     def bid(self) -> NDArray[Any]:
-        return self._array("bid")
+        return self._array("_bid")
 
     @bid.setter
     def bid(self, values: PerQuery | None) -> None:
-        self._columns["bid"] = values
+        self._bid = values
 
     @property
     def ad(self) -> NDArray[Any]:
-        return self._array("ad")
+        return self._array("_ad")
 
     @ad.setter
     def ad(self, values: PerQuery | None) -> None:
-        self._columns["ad"] = values
+        self._ad = values
 
     @property
     def limit(self) -> NDArray[Any]:
-        return self._array("limit")
+        return self._array("_limit")
 
     @limit.setter
     def limit(self, values: PerQuery | None) -> None:
-        self._columns["limit"] = values
+        self._limit = values
 
     def set(
         self,
@@ -70,54 +71,59 @@ class Bids:
         limit: float | None = None,
     ) -> Self:
         """Change one query's orders."""
-        for name, value in (("bid", bid), ("ad", ad), ("limit", limit)):
+        for name, value in (("_bid", bid), ("_ad", ad), ("_limit", limit)):
             if value is not None:
                 self._array(name)[Query.parse(query)] = value
         return self
 
     def fields(self) -> dict[str, Any]:
-        """The fields of a bundle, as plain values that are yet to be checked."""
-        columns = self._columns
-        return {
-            "bid": _listed(columns["bid"]),
-            "ad": _numbered(columns["ad"]),
-            "limit": _listed(columns["limit"]),
-            "total_limit": self.total_limit,
-        }
+        """The fields of a bundle that are given, as plain values that are yet to be checked."""
+        fields: dict[str, Any] = {}
+        if self._bid is not None:
+            fields["bid"] = _listed(self._bid)
+        if self._ad is not None:
+            fields["ad"] = _numbered(self._ad)
+        if self._limit is not None:
+            fields["limit"] = _listed(self._limit)
+        if self.total_limit is not None:
+            fields["total_limit"] = self.total_limit
+        return fields
 
     def _array(self, name: str) -> NDArray[Any]:
         """The column as an array that can take any value of its kind, and is not the caller's."""
-        given = self._columns[name]
+        given = getattr(self, name)
         if name in self._own and self._own[name] is given:
             return self._own[name]
-        values = _listed(given) or [None] * len(QUERIES)
-        kind = object if name == "ad" or None in values else np.float64
-        array = self._columns[name] = self._own[name] = np.array(values, dtype=kind)
+        values = [None] * len(QUERIES) if given is None else _listed(given)
+        kind = object if name == "_ad" or None in values else np.float64
+        array = self._own[name] = np.array(values, dtype=kind)
+        setattr(self, name, array)
         return array
 
     def __repr__(self) -> str:
-        given = (f"{name}={value}" for name, value in self.fields().items() if value is not None)
+        given = (f"{name}={value}" for name, value in self.fields().items())
         return f"Bids({', '.join(given)})"
 
 
-def _listed(values: Any) -> list[Any] | None:
-    if values is None:
-        return None
+def _listed(values: Any) -> list[Any]:
+    """A list that is not the caller's."""
     if isinstance(values, np.ndarray):
-        values = values.tolist()
+        listed = values.tolist()
+        return listed if values.ndim else [listed] * len(QUERIES)
     if isinstance(values, list):
-        return values
+        return values.copy()
     if isinstance(values, Mapping):
         by_query = {Query.parse(query): value for query, value in values.items()}
         return [by_query.get(query) for query in QUERIES]
     return [values] * len(QUERIES) if np.isscalar(values) else list(values)
 
 
-def _numbered(ads: Any) -> list[Any] | None:
-    listed = _listed(ads)
-    if listed is None or (isinstance(ads, np.ndarray) and ads.dtype.kind == "i"):
-        return listed
-    return [
-        None if ad is None else GENERIC if ad == "generic" else int(Query.parse(ad))
-        for ad in listed
-    ]
+def _numbered(ads: Any) -> list[Any]:
+    if isinstance(ads, np.ndarray) and ads.dtype.kind == "i":
+        return _listed(ads)
+    return list(map(_ad_number, _listed(ads)))
+
+
+@lru_cache(maxsize=256)
+def _ad_number(ad: str | int | None) -> int | None:
+    return None if ad is None else GENERIC if ad == "generic" else int(Query.parse(ad))

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import threading
 import traceback
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from inspect import isawaitable
 from typing import Any
 
@@ -43,22 +43,32 @@ class Player:
         self._cls, self._name = bidder.cls, bidder.cls.__name__
         self._game = game
         self._caught = (Exception, SystemExit, asyncio.CancelledError) if catch else ()
+        # A third cheaper than calling the class, which ends in the same validator.
+        self._as_bundle: Callable[[object], Bundle] = Bundle.__pydantic_validator__.validate_python
         self.agent: Agent | None = None
 
     def answer(self, report: Report) -> Answer:
         day = report.day
         try:
-            if self.agent is None:
-                self.agent = self._create()
-            bids = self.agent.bid(report)
-            if not isinstance(bids, Bids):
-                bids = self._awaited(bids)
-            try:
-                return Bundle(game=self._game, day=day, **bids.fields())
-            except ValidationError as error:
-                raise RefusedBids(f"{self._name} gave {explain_bundle(error)}") from None
+            fields = self.ask(report)
+            fields["game"], fields["day"] = self._game, day
+            return self.check(fields)
         except self._caught as error:
             return Failure(game=self._game, day=day, reason=_describe(error))
+
+    def ask(self, report: Report) -> dict[str, Any]:
+        """The first half of `answer`: the fields of a bundle, unchecked. Catches nothing."""
+        if self.agent is None:
+            self.agent = self._create()
+        bids = self.agent.bid(report)
+        return (bids if isinstance(bids, Bids) else self._awaited(bids)).fields()
+
+    def check(self, fields: Mapping[str, Any]) -> Bundle:
+        """The second half: the bundle, or `RefusedBids`."""
+        try:
+            return self._as_bundle(fields)
+        except ValidationError as error:
+            raise RefusedBids(f"{self._name} gave {explain_bundle(error)}") from None
 
     def finish(self, report: Report) -> str | None:
         """Show the agent the final report. Returns the traceback, if it raises."""
@@ -87,8 +97,10 @@ class Player:
 def _describe(error: BaseException) -> str:
     if isinstance(error, RefusedBids):
         return str(error)
-    assert error.__traceback__ is not None
-    lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)
+    start = error.__traceback__
+    while start and start.tb_frame.f_globals is globals():  # The author wants their own lines.
+        start = start.tb_next
+    lines = traceback.format_exception(type(error), error, start)
     return "".join(lines).rstrip().encode(errors="replace").decode()[-MAX_TEXT:]
 
 

@@ -22,11 +22,11 @@ from adarena import (
     Bids,
     GameInfo,
     Match,
-    Query,
     Report,
     query_match,
     value_per_click,
 )
+from adarena.arithmetic import targeted_ads
 from adarena.report import CONVERSIONS, COST, POSITION, REVENUE, Floats, Ints
 
 Observation = NDArray[np.float32]
@@ -80,6 +80,7 @@ class Translator:
         quotas = self._capacities / rules.capacity_window
         self._sales = np.repeat(quotas[:, None], rules.capacity_window, axis=1)
         self._values = np.minimum([value_per_click(game) for game in games], MAX_BID)
+        self._bids = np.empty_like(self._values)
         matches, ads = zip(
             *(_fit(game.manufacturer, game.component) for game in games), strict=True
         )
@@ -115,7 +116,8 @@ class Translator:
                 f"not an array of shape {shares.shape}"
             )
         bid, ad, limit, total_limit = self._starts
-        orders = [{"bid": row} for row in _bids(shares, bid, self._values).tolist()]
+        _scale_bids(self._bids, shares, bid, self._values)
+        orders = [{"bid": row} for row in self._bids.tolist()]
         if ad >= 0:
             _add(orders, "ad", _ads(shares, ad, self._targeted))
         if limit >= 0:
@@ -147,7 +149,7 @@ class PolicyAgent(Agent):
 @cache
 def _fit(manufacturer: str, component: str) -> tuple[Floats, list[int]]:
     """Each query's match, and its targeted ad: the specialties fill in what the query omits."""
-    ads = [Query.of(q.manufacturer or manufacturer, q.component or component) for q in QUERIES]
+    ads = targeted_ads(manufacturer, component)
     return query_match(manufacturer, component) / Match.PERFECT, list(map(int, ads))
 
 
@@ -211,11 +213,9 @@ def _clipped(share: float) -> float:
 
 
 @_compiled
-def _bids(shares: Observation, start: int, values: Floats) -> Floats:
-    bids = np.empty_like(values)
+def _scale_bids(bids: Floats, shares: Observation, start: int, values: Floats) -> None:
     for row, query in np.ndindex(bids.shape):
         bids[row, query] = _clipped(shares[row, start + query]) * values[row, query]
-    return bids
 
 
 @_compiled

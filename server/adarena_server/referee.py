@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -34,13 +35,12 @@ class Referee:
 
     def step(self, answers: Sequence[Bundle | Miss]) -> None:
         """End the day. A seat without a bundle keeps its standing orders."""
-        bundles: list[Bundle | None] = []
-        for answer in answers:
-            if isinstance(answer, Miss):
-                self._count(len(bundles), answer)
-                bundles.append(None)
-            else:
-                bundles.append(answer)
+        bundles: list[Any] = list(answers)
+        if Miss in map(type, answers):
+            for seat, answer in enumerate(answers):
+                if isinstance(answer, Miss):
+                    self._count(seat, answer)
+                    bundles[seat] = None
         self.reports = self.game.step(bundles)
 
     def _count(self, seat: int, miss: Miss) -> None:

@@ -91,7 +91,7 @@ def test_dummy_bids_its_revenue_per_click(rules, clicks):
     dummy.bid(report(2, clicks=5, sales=1))
     bids = dummy.bid(report(3, clicks=6, sales=2))
     assert bids.bid == pytest.approx(40 / (clicks + 11))
-    assert [name for name, value in bids.fields().items() if value is not None] == ["bid"]
+    assert list(bids.fields()) == ["bid"]
 
 
 @pytest.mark.parametrize("name", HEURISTICS)

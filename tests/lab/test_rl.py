@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 from pettingzoo.utils import parallel_to_aec
 
-from adarena import QUERIES, Query, value_per_click
+from adarena import QUERIES, Agent, Bids, Query, value_per_click
 from adarena_lab import Rules, compare, play
 from adarena_lab.rl import (
     AdArenaEnv,
@@ -142,6 +142,32 @@ def test_a_bad_action_is_refused_and_the_day_is_not_played(action, reason):
         envs.step([np.nan_to_num(action), action])
     assert env.report.day == 0
     assert envs.step(np.zeros((2, 16)))[0][:, AT["day"]].ravel() == pytest.approx([1 / 60] * 2)
+
+
+def test_a_rival_that_bids_nonsense_is_named():
+    class Wild(Agent):
+        def bid(self, report):
+            return Bids(bid={"pg/tv": -1})
+
+    env = AdArenaEnv(["value", Wild])
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="Wild gave bid -1 for pg/tv"):
+        env.step(np.zeros(16))
+
+
+def test_rivals_that_fill_in_one_shared_list_each_keep_their_own_bids():
+    shared = [0.0] * 16
+
+    class Frugal(Agent):
+        def bid(self, report):
+            shared[Query.PG_TV] = 10.0 - self.game.seat
+            return Bids(bid=shared)
+
+    env = AdArenaEnv(Frugal, Rules(squashing=0, position_samples=0))
+    env.reset(seed=0)
+    for _ in range(2):
+        env.step(np.zeros(16))
+    assert env.report.positions[1:6, Query.PG_TV].tolist() == [1, 2, 3, 4, 5]
 
 
 def test_stepping_outside_a_game_asks_for_a_reset():

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Box, Space
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
+from adarena.player import Player
 from adarena_lab.lineup import Agents, Lineup, RulesLike, as_rules, listed, rivals
 from adarena_lab.policy import Actions, Observation, Translator, action_layout, observation_layout
 from adarena_protocol.errors import UserError
 from adarena_protocol.messages import Bundle
 from adarena_server.fixtures import Fixture
 from adarena_server.referee import Referee
-from adarena_server.seats import LocalSeat
 from adarena_server.seeds import SEED_BITS
 
-# One call checks all the learners' bundles, at half the cost of building each.
+# One call checks all of a day's bundles, at half the cost of building each.
 _as_bundles = TypeAdapter(list[Bundle]).validator.validate_python
 
 
@@ -50,32 +50,47 @@ class Episode:
         self._learners = learners = arrangement.learners
         names = rivals(list(field), rules.advertisers - learners, seed)
         self.referee = Referee(rules, Fixture(1, seed, ("learner",) * learners + (*names,)))
-        self._rivals = [LocalSeat(field[name], catch=False) for name in names]
-        for index, seat in enumerate(self._rivals, learners):
-            self.referee.start(seat, index)
-        self.games = [self.referee.game.info(seat) for seat in range(learners)]
+        told = list(map(self.referee.game.info, range(rules.advertisers)))
+        self.games = told[:learners]
+        self._rivals = [
+            Player(field[name], game, catch=False)
+            for name, game in zip(names, told[learners:], strict=True)
+        ]
         self._translator = Translator(self.games, arrangement.controls)
         self.over = False
 
     def observe(self) -> Observation:
-        # The reports are copies of this row of the history, where they lie stacked already.
+        # The reports are copies of a row of the history, where they lie stacked already.
         game = self.referee.game
-        history, yesterday = game.history, max(game.day - 1, 0)
-        own = history.counts[yesterday], history.amounts[yesterday]
-        return self._translator.observe(game.day, *own, history.positions[yesterday])
+        history, day = game.history, game.day
+        row = day - 1 if day else 0
+        return self._translator.observe(
+            day, history.counts[row], history.amounts[row], history.positions[row]
+        )
 
-    def step(self, actions: Actions) -> list[float]:
-        """Play a day. A reward is the day's profit, so an episode's rewards sum to the score."""
+    def gather(self, actions: Actions) -> list[Bundle]:
+        """Today's bundles: the learners', and then their rivals'."""
         if self.over:
             raise ResetNeeded("the game is over: call reset()")
+        orders = self._translator.orders(actions)
+        orders += map(Player.ask, self._rivals, self.referee.reports[self._learners :])
+        try:
+            bundles: list[Bundle] = _as_bundles(orders)
+        except ValidationError:
+            for rival, fields in zip(self._rivals, orders[self._learners :], strict=True):
+                rival.check(fields)  # Raises, and says whose fault it is.
+            raise
+        return bundles
+
+    def play(self, bundles: list[Bundle]) -> list[float]:
+        """Play a day. A reward is the day's profit, so an episode's rewards sum to the score."""
         referee, learners = self.referee, self._learners
-        answers, before = _as_bundles(self._translator.orders(actions)), referee.reports
-        answers += map(LocalSeat.answer, self._rivals, before[learners:])
-        referee.step(answers)
+        before = referee.reports
+        referee.step(bundles)
         after, self.over = referee.reports, referee.game.over
         if self.over:
-            for seat, report in zip(self._rivals, after[learners:], strict=True):
-                seat.end(report)
+            for rival, report in zip(self._rivals, after[learners:], strict=True):
+                rival.finish(report)
         return [after[seat].balance - before[seat].balance for seat in range(learners)]
 
 

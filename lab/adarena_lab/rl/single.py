@@ -1,5 +1,6 @@
 """One learner against a field of agents, as a Gymnasium environment and in vectorised form."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -57,7 +58,7 @@ class AdArenaEnv(gymnasium.Env[Observation, ArrayLike]):
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, Info]:
         episode = started(self._episode)
-        [reward] = episode.step([action])
+        [reward] = episode.play(episode.gather([action]))
         return episode.observe()[0], reward, episode.over, False, {}
 
 
@@ -99,7 +100,7 @@ class AdArenaVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         drawn = [game_seed(rng, options) for rng in self._rngs]
         info = {"game_seed": np.array(drawn), "_game_seed": np.ones(self.num_envs, bool)}
         self._episodes = [Episode(self._arrangement, each) for each in drawn]
-        return self._observe(), info
+        return np.concatenate([episode.observe() for episode in self._episodes]), info
 
     def step(
         self, actions: ArrayLike
@@ -112,11 +113,12 @@ class AdArenaVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             # Refused before any game moves, or the games would fall out of step.
             if rows.shape != self.action_space.shape or np.isnan(rows).any():
                 raise ValueError(f"actions must have shape {self.action_space.shape} and no NaN")
-            pairs = zip(self._episodes, rows[:, None], strict=True)
-            rewards = np.array([episode.step(row)[0] for episode, row in pairs])
-            observations = self._observe()
+            # All the bidding first: bidders and engine in turn push each other out of the cache.
+            bundles = deque(map(Episode.gather, self._episodes, rows[:, None]))
+            rewards, seen = np.empty(self.num_envs), []
+            for game, episode in enumerate(self._episodes):
+                [rewards[game]] = episode.play(bundles.popleft())
+                seen.append(episode.observe())
+            observations = np.concatenate(seen)
         over = np.full(self.num_envs, self._episodes[0].over)
         return observations, rewards, over, np.zeros(self.num_envs, bool), info
-
-    def _observe(self) -> Observation:
-        return np.concatenate([episode.observe() for episode in self._episodes])
