@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import math
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -290,26 +291,32 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    """The tables in the text of a file that a user wrote."""
+    if _DEEP_KEY.search(text):
+        raise UserError(f"{path} has a key of more than {MAX_KEY_PARTS} parts")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply") from None
+    except ValueError as error:
+        raise UserError(f"{path} is not valid TOML: {error!s:.300}") from None
+
+
 def load_rules(name_or_path: str | Path = "tac2010") -> Rules:
     """The built-in rule set of this name, or the one in this TOML file."""
     if name_or_path in BUILT_IN:
         return Rules.model_validate({"base": name_or_path})
     path = Path(name_or_path)
-    if not path.exists():
-        raise UserError(f"no rules named {path}; use {', '.join(BUILT_IN)} or a TOML file")
+    if not os.path.exists(path):  # noqa: PTH110 - `Path.exists` raises on a very long name.
+        raise UserError(f"no rules named {path!s:.300}; use {', '.join(BUILT_IN)} or a TOML file")
     text = read_text(path)
     if not text.strip():
         raise UserError(f'{path} is empty; a rule file starts with base = "tac2010" or "tac2009"')
-    if _DEEP_KEY.search(text):
-        raise UserError(f"{path} has a key of more than {MAX_KEY_PARTS} parts")
     try:
-        return Rules.model_validate(tomllib.loads(text))
+        return Rules.model_validate(parse_toml(text, path))
     except ValidationError as error:
         raise UserError(f"{path}: {explain(error)}") from None
-    except RecursionError:
-        raise UserError(f"{path} is nested too deeply to be a rule file") from None
-    except ValueError as error:
-        raise UserError(f"{path} is not valid TOML: {error}") from None
 
 
 def dump_rules(rules: Rules) -> str:

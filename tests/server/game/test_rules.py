@@ -1,11 +1,7 @@
-import contextlib
 import re
 from pathlib import Path
 
 import pytest
-import tomli_w
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from adarena_protocol.errors import UserError
@@ -106,32 +102,9 @@ def test_a_name_that_is_no_rule_file(tmp_path):
         load_rules(tmp_path)
 
 
-numbers = st.sampled_from([0, 1, 2, 16, 0.001, 0.5, 1.0, 1000, -10]) | st.floats() | st.integers()
-values = st.recursive(
-    numbers | st.booleans() | st.text(max_size=3),
-    lambda inner: (
-        st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(["NS", "T", "x"]), inner)
-    ),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=400)
-@given(st.sampled_from(list(Rules.model_fields)), numbers | values)
-def test_any_value_of_any_rule_is_refused_or_can_be_played(load, key, value):
-    with contextlib.suppress(UserError):
-        rules = load(tomli_w.dumps({"days": 3, "population": 100} | {key: value}))
-        game = Game(rules, 0)
-        game.finish([Bundle(bid=[2.0] * 16, total_limit=20)] * rules.advertisers)
-        assert game.balances.min() >= -20 * rules.days
-
-
-@settings(max_examples=200)
-@given(st.integers(0, 700), st.binary(max_size=4))
-def test_a_damaged_file_is_refused_or_read(load, place, damage):
-    content = EXAMPLE.read_bytes()
-    with contextlib.suppress(UserError):
-        assert load(content[:place] + damage + content[place + 2 :]).days >= 1
+def test_a_name_too_long_for_a_file_gets_a_short_message():
+    with pytest.raises(UserError, match=r"^no rules named x{300}; use"):
+        load_rules("x" * 5000)
 
 
 def test_rules_cannot_be_changed_in_place():

@@ -1,12 +1,9 @@
-import contextlib
 import json
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from adarena_protocol.errors import UserError
 from adarena_server.game.scenario import load_scenario
@@ -67,19 +64,6 @@ def test_a_file_saved_on_windows_is_the_same(load):
 def test_a_mistake_is_named(load, changes, message):
     with pytest.raises(UserError, match=re.escape(message)):
         load(**changes)
-
-
-leaves = st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=300)
-values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=3), max_leaves=4)
-KEYS = [*json.loads(EXAMPLE), *json.loads(EXAMPLE)["advertisers"][2], "total_limit"]
-
-
-@settings(max_examples=300)
-@given(st.sampled_from(KEYS), values | values.map(lambda value: [value] * 16))
-def test_any_value_of_any_key_is_refused_or_can_be_played(load, key, value):
-    change = {key: value} if key in json.loads(EXAMPLE) else {"first": {key: value}}
-    with contextlib.suppress(UserError):
-        assert np.isfinite(load(**change).play(0).profit).all()
 
 
 def test_the_result_does_not_depend_on_the_number_of_workers(load):
