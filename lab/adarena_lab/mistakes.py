@@ -7,7 +7,7 @@ import numpy as np
 
 from adarena import GENERIC, LEVELS, PRODUCTS, QUERIES, capacity_factor
 from adarena.arithmetic import SEARCHED_BY
-from adarena.report import CONVERSIONS, IMPRESSIONS
+from adarena.report import CONVERSIONS, COST, IMPRESSIONS
 from adarena_server.fixtures import GameRecord, unpack_history
 from adarena_server.game.market import ranking_weights
 from adarena_server.game.rules import Rules
@@ -16,6 +16,7 @@ OFTEN: Final = 0.1  # The share of a game's days that makes a habit.
 LOW_SALES: Final = 0.4  # Of capacity.
 LOW_CONVERSION: Final = 1 / 3  # Of the rate that holds within capacity.
 DEAR: Final = 0.5  # Costs as a share of revenue. Where clicks are cheaper, overselling can pay.
+WASTE: Final = 0.02  # Of the costs. Less than that may be the price of an experiment.
 
 # [query, ad]: whether anyone who searches for the query wants what the ad offers.
 _WANTED: Final = np.zeros((len(QUERIES), len(QUERIES)), bool)
@@ -39,6 +40,7 @@ class Conduct:
         self.limit = np.minimum(history.limit[1:, seat], history.total_limit[1:, seat, None])
         self.impressions = history.counts[1:, seat, IMPRESSIONS]
         self.sales = history.counts[1:, seat, CONVERSIONS]
+        self.cost = history.amounts[1:, seat, COST]
         reserves = np.take(record.market.regular_reserve, LEVELS)
         self.lowest_bid = reserves / ranking_weights(rules, record.market)[seat]
 
@@ -108,7 +110,7 @@ def _locked_out(game: Conduct) -> Mistake | None:
 
 def _mistargeted(game: Conduct) -> Mistake | None:
     wasted = ~_WANTED[np.arange(len(QUERIES)), game.ad] & (game.impressions > 0)
-    if wasted.mean(axis=0).max() < OFTEN:
+    if wasted.mean(axis=0).max() < OFTEN or game.cost[wasted].sum() < WASTE * game.cost.sum():
         return None
     query = QUERIES[np.argmax(wasted.sum(axis=0))]
     ad = QUERIES[game.ad[np.argmax(wasted[:, query]), query]]

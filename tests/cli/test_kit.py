@@ -62,6 +62,14 @@ def test_a_name_that_means_something_to_python_still_works(tmp_path, name):
     assert play(tmp_path / name / "agent.py", seed=1, rules=Rules(days=5)).scores["clicks"][0]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_new_agent_copes_with_having_no_capacity(tmp_path):
+    create(tmp_path / "mine")
+    game = play(tmp_path / "mine" / "agent.py", seed=1, rules=Rules(days=9), capacities=[0] * 8)
+    bids = game.queries.filter(seat=0, query="pg/tv")["bid"]
+    assert 0 < bids[-1] < bids[1]
+
+
 def test_a_full_disk_leaves_no_half_written_folder(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")

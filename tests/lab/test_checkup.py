@@ -52,6 +52,12 @@ def test_an_ad_for_a_product_that_the_query_rules_out_is_named():
     assert "On pg/tv it showed an ad for flat/dvd" in str(check(agent, rules=SHORT))
 
 
+def test_a_wrong_ad_that_costs_next_to_nothing_is_let_be():
+    probe = Bids(bid=2.0).set("pg/tv", ad="flat/dvd", limit=2.5)
+    assert "wrong-ad" not in codes(bidding(lambda self, _: probe))
+    assert "wrong-ad" in codes(bidding(lambda self, _: Bids(bid=2.0, ad={"pg/tv": "flat/dvd"})))
+
+
 def test_bids_that_suit_one_rule_set_are_reported_under_the_other():
     result = check(bidding(lambda self, _: Bids(bid=0.15)))
     [finding] = [finding for finding in result.findings if finding.code == "below-reserve"]
