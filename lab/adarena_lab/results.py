@@ -11,6 +11,7 @@ from adarena_lab.lineup import Agents, Lineup, Parallel, RulesLike, as_rules, li
 from adarena_protocol.errors import UserError
 from adarena_server import tables
 from adarena_server.fixtures import Fixture, GameRecord
+from adarena_server.game.rules import Rules
 from adarena_server.roster import DEFAULT_FIELD
 from adarena_server.schedule import fair_total, schedule
 from adarena_server.seeds import new_seed
@@ -22,21 +23,23 @@ class Results:
     """Finished games. The frames are the tables of `adarena export`, each built on first use.
 
     Attributes:
-        seed: Gives the same games again.
+        seed: With `rules`, gives the same games again.
     """
 
-    def __init__(self, records: Iterable[GameRecord], seed: int) -> None:
+    def __init__(self, records: Iterable[GameRecord], rules: Rules, seed: int) -> None:
         self.records = sorted(records, key=lambda record: record.fixture.number)
+        self.rules = rules
         self.seed = seed
 
     @cached_property
     def standings(self) -> pl.DataFrame:
         """A row per agent, best first."""
-        rows = standings(
+        results = (
             (record.fixture.number, seat.agent, seat.score, seat.missed)
             for record in self.records
             for seat in record.seats
         )
+        rows = standings(results, self.rules.days)
         optional = {"ci95": pl.Float64, "p_next": pl.Float64}
         return pl.DataFrame(map(asdict, rows), schema_overrides=optional)
 
@@ -83,7 +86,7 @@ def play(
     seed = new_seed() if seed is None else int(seed)
     dealt = None if capacities is None else tuple(capacities)
     fixture = Fixture(1, seed, tuple(lineup.names), dealt)
-    return Results(lineup.play(rules, [fixture], history=True), seed)
+    return Results(lineup.play(rules, [fixture], history=True), rules, seed)
 
 
 def tournament(
@@ -105,7 +108,7 @@ def tournament(
     seed = new_seed() if seed is None else seed
     total = fair_total(games, len(lineup.names), rules.advertisers)
     fixtures = list(schedule(lineup.names, rules, total, seed))
-    return Results(lineup.play(rules, fixtures, parallel, history=history), seed)
+    return Results(lineup.play(rules, fixtures, parallel, history=history), rules, seed)
 
 
 def load(folder: str | Path, round: str | None = None) -> Results:
@@ -120,7 +123,7 @@ def load(folder: str | Path, round: str | None = None) -> Results:
             )
         if not (records := list(store.records(round))):
             raise UserError(f"{folder} has no finished games in {round} yet")
-        return Results(records, rounds[round].seed)
+        return Results(records, rounds[round].rules, rounds[round].seed)
 
 
 def _lineup(agents: Sequence[Agents], seats: int) -> Lineup:
