@@ -1,15 +1,41 @@
-"""The entry point. Ctrl-C is quiet even while the commands are still being imported."""
+"""The entry point. Ctrl-C is quiet whenever it comes, even while the commands are imported."""
 
+import signal
 import sys
+import threading
+
+INTERRUPTED = 128 + signal.SIGINT
 
 
 def run() -> None:
+    sys.unraisablehook = _interrupt_again
     try:
-        from adarena_cli.main import main
+        try:
+            from adarena_cli.main import main
 
-        main()
-    except KeyboardInterrupt:
-        sys.exit(130)
+            main()
+        finally:  # Python still has threads to join and exit handlers to run.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+    except BaseException as error:
+        if _follows_interrupt(error):
+            sys.exit(INTERRUPTED)
+        raise
+
+
+def _interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python prints and drops a Ctrl-C that lands in a finaliser, as imports and Numba have."""
+    if isinstance(ignored.exc_value, KeyboardInterrupt):
+        main = threading.main_thread().ident
+        threading.Timer(0.05, signal.pthread_kill, (main, signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """A library that is interrupted may raise an error of its own, such as ImportError."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """Gathers the commands, and turns a user's mistake into a message."""
 
+import io
 import os
 import signal
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -43,8 +44,17 @@ def options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A script sees each line at once, and a closed pipe shows while Typer can still handle it.
+        sys.stdout.reconfigure(line_buffering=True)
     try:
         app()
-    except (UserError, OSError) as error:
-        stderr.print(f"error: {error}", style="red", soft_wrap=True)
-        sys.exit(2 if isinstance(error, UserError) else 1)
+    except UserError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    stderr.print(f"error: {message}", style="red", soft_wrap=True)
+    sys.exit(status)

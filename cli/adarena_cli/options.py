@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 from typing import Annotated
 
 import typer
@@ -10,6 +11,14 @@ AGENT_HELP = (
     "AGENT@key=value changes a setting."
 )
 
+
+def refuse_nan(value: float | None) -> float | None:
+    """The callback of a float option, since NaN is neither below `min` nor above `max`."""
+    if value is not None and math.isnan(value):
+        raise typer.BadParameter("nan is not a number.")
+    return value
+
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 Seed = Annotated[
     int | None,
@@ -17,7 +26,10 @@ Seed = Annotated[
 ]
 Rules = Annotated[str, typer.Option(help="tac2010, tac2009 or a TOML rule file.")]
 Deadline = Annotated[
-    float, typer.Option(min=0.01, max=3600, help="Seconds that an agent has for each day.")
+    float,
+    typer.Option(
+        min=0.01, max=3600, callback=refuse_nan, help="Seconds that an agent has for each day."
+    ),
 ]
 InProcess = Annotated[
     bool, typer.Option("--in-process", help="Skip the network. The results are the same.")

@@ -1,6 +1,5 @@
 """Results go to standard output, and everything else to standard error."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +15,7 @@ stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Print one JSON object. A figure that does not exist, such as NaN, becomes null."""
-    sys.stdout.write(to_json(result, inf_nan_mode="null").decode() + "\n")
+    print(to_json(result, inf_nan_mode="null").decode())
 
 
 @contextmanager
