@@ -1,6 +1,5 @@
 """Commands: mechanism learn, verify and study."""
 
-import math
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from rich.table import Table
 
-from adarena_cli.options import Json
+from adarena_cli.options import Json, refuse_nan
 from adarena_cli.output import print_json, progress, stdout
 from adarena_protocol.errors import UserError
 
@@ -50,7 +49,12 @@ def learn(
     ] = "default",
     exponent: Annotated[
         float | None,
-        typer.Option(min=0, max=2, help="The α of the logged auction. Default: from its prices."),
+        typer.Option(
+            min=0,
+            max=2,
+            callback=refuse_nan,
+            help="The α of the logged auction. Default: from its prices.",
+        ),
     ] = None,
     days: Annotated[
         int | None,
@@ -82,8 +86,6 @@ def learn(
     from adarena_lab.mechanism.learner import STEPS, Settings
     from adarena_lab.mechanism.tables import Spelling
 
-    if exponent is not None and math.isnan(exponent):
-        raise UserError("--exponent must be a number from 0 to 2")
     plot = plot or (out and out.parent / f"{out.stem}.png")
     _check_outputs(out, plot)
     settings = Settings(Family(shape, reserve), model, exponent, days, seed)
@@ -244,14 +246,14 @@ def study(
     except KeyboardInterrupt:
         os._exit(130)  # Nothing needs saving, and a normal exit waits for the trials under way.
     title = f"The {market} market, {mixtures} mixtures"
-    if plot:
-        from adarena_lab.mechanism.figures import plot_study
-
-        plot_study(result, title, plot)
     if json:
         print_json({"market": market, "mixtures": mixtures, "seed": seed, **result.summary()})
     else:
         _print_study(result, f"{title}, seed {seed}")
+    if plot:
+        from adarena_lab.mechanism.figures import plot_study
+
+        plot_study(result, title, plot)
 
 
 def _print_study(study: "Study", title: str) -> None:

@@ -1,10 +1,13 @@
 """`adarena mechanism`, run as a user runs it."""
 
+import errno
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from adarena_cli import mechanism
+from adarena_lab.mechanism import figures
 from adarena_lab.mechanism.lesson import learn
 from adarena_lab.mechanism.rule_files import SIGNATURE, read_predictions
 from adarena_lab.mechanism.tournaments import compare_tournaments, read_tournament
@@ -40,6 +43,18 @@ def test_users_file_is_never_overwritten(adarena, tmp_path):
     (tmp_path / "mine.toml").write_text("days = 10")
     assert "mine.toml exists" in adarena.error("mechanism", "learn", SAMPLE, "--out", "mine.toml")
     assert (tmp_path / "mine.toml").read_text() == "days = 10"
+
+
+def test_rule_file_stays_as_it_was_when_its_plot_cannot_be_written(tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(figures, "plot_advice", full_disk)
+    out = tmp_path / "learnt.toml"
+    out.write_text(f"# {SIGNATURE}")
+    with pytest.raises(OSError, match="No space"):
+        mechanism.learn(SAMPLE, out, days=5)
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == {out: f"# {SIGNATURE}"}
 
 
 def test_study_reports_every_method(adarena, tmp_path):

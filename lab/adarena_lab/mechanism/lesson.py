@@ -132,6 +132,8 @@ def learn(
 ) -> Lesson:
     """Learn from a tournament's folder, or from a CSV or Parquet file."""
     source, settings, rules = Path(source), settings or Settings(), None
+    if source.suffix == ".sqlite":
+        raise UserError(f"give the tournament's folder, {source.parent}, and not a file in it")
     if source.is_dir():
         if settings.exponent is not None:
             raise UserError("a tournament records its own rule, so leave out --exponent")

@@ -1,6 +1,7 @@
 """A learnt mechanism as a rule file for the game, headed by what it is predicted to gain."""
 
 import re
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,10 @@ def check_output(path: Path) -> None:
     """Refuse, before any work is done, a path that cannot be written or holds a user's file."""
     if not path.parent.is_dir():
         raise UserError(f"cannot write {path}: there is no folder {path.parent}")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
     if not path.exists():
         return
     if not path.is_file():

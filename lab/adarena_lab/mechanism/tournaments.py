@@ -82,7 +82,10 @@ def compare_tournaments(before: Path, after: Path, rules: Rules) -> Outcome:
     with Store(before) as old, Store(after) as new:
         logged = _latest_round(old)
         if _latest_round(new).rules != rules:
-            raise UserError(f"{after} was not played under this rule file; give it with --rules")
+            raise UserError(
+                f"{after} was not played under this rule file; "
+                "name last the tournament that had it as --rules"
+            )
         was, now = (one.model_dump(exclude=AUCTION) for one in (logged.rules, rules))
         if other := [key for key in now if was[key] != now[key]]:
             raise UserError(f"{before} and {after} differ in more than the auction: in {other[0]}")
