@@ -237,8 +237,6 @@ def serve(
 
 
 def _print_round(store: "Store", name: str | None, json: bool) -> None:
-    import sys
-
     from adarena_cli.standings import print_standings, standings_json
     from adarena_server.standings import round_standings
 
@@ -247,4 +245,3 @@ def _print_round(store: "Store", name: str | None, json: bool) -> None:
         print_json({"round": name, "games": games, "standings": standings_json(table)})
     elif name and table:
         print_standings(table, f"{name}: {games} games" + " so far" * store.rounds()[name].open)
-    sys.stdout.flush()

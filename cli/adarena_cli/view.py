@@ -1,7 +1,6 @@
 """Commands: view."""
 
 import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -63,5 +62,4 @@ def _serve(folder: Path, host: str, port: int | None, json: bool) -> None:
             print_json({"url": address(listener)})
         else:
             stdout.print(f"{folder} is at {address(listener)} (Ctrl-C stops)", soft_wrap=True)
-        sys.stdout.flush()
         run(site, listener)

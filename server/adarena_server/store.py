@@ -247,10 +247,13 @@ def _find(place: Path) -> Path:
     raise UserError(f"{place} holds no games: there is no {FILE} in it{hint}")
 
 
+def ladders_first(rounds: Iterable[Round]) -> list[Round]:
+    """A scheduled round counts as later than any ladder, so that practice never hides a result."""
+    return sorted(rounds, key=lambda round: not round.is_ladder)
+
+
 def latest_round(rounds: Iterable[Round]) -> str | None:
-    """The last of these. A scheduled round comes before any ladder, so practice hides no result."""
-    ordered = sorted(rounds, key=lambda round: not round.is_ladder)
-    return ordered[-1].name if ordered else None
+    return next((round.name for round in reversed(ladders_first(rounds))), None)
 
 
 def _to_row(seat: SeatResult) -> tuple[object, ...]:

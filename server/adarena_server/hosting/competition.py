@@ -4,7 +4,6 @@ import ipaddress
 import random
 import re
 import socket
-import tomllib
 from datetime import datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -25,7 +24,7 @@ from pydantic import (
 from adarena_protocol.errors import UserError, explain
 from adarena_protocol.topics import NAME
 from adarena_server.files import lock_folder, write_atomically
-from adarena_server.game.rules import BUILT_IN, Rules, dump_rules, load_rules, read_text
+from adarena_server.game.rules import BUILT_IN, Rules, dump_rules, load_rules, parse_toml, read_text
 
 FILE: Final = "competition.toml"
 LOOPBACK: Final = "127.0.0.1"
@@ -173,16 +172,14 @@ def load_competition(folder: Path) -> Competition:
     path = folder / FILE
     if not path.is_file():
         raise UserError(f"{folder} has no {FILE}; create one with: adarena init {folder}")
-    return _parse(read_text(path), str(path))
+    return _validate(parse_toml(read_text(path), path), str(path))
 
 
-def _parse(text: str, source: str) -> Competition:
+def _validate(tables: dict[str, Any], source: str) -> Competition:
     try:
-        return Competition.model_validate(tomllib.loads(text))
+        return Competition.model_validate(tables)
     except ValidationError as error:
         raise UserError(f"{source}: {explain(error)}") from None
-    except (ValueError, OverflowError, RecursionError) as error:
-        raise UserError(f"{source} is not valid TOML: {error}") from None
 
 
 def create_competition(
@@ -210,7 +207,7 @@ def create_competition(
     }
     literals = {key: tomli_w.dumps({"_": value})[4:].strip() for key, value in values.items()}
     text = Template(files(__package__).joinpath(FILE).read_text("utf-8")).substitute(literals)
-    _parse(text, "cannot create the competition")
+    _validate(parse_toml(text, folder / FILE), "cannot create the competition")
 
     contents = {} if rules in BUILT_IN else {folder / values["rules"]: dump_rules(rule_set)}
     contents = {

@@ -10,7 +10,7 @@ from adarena_server.hosting.lobby import Lobby
 from adarena_server.hosting.rounds import Book, Rounds
 from adarena_server.hosting.telemetry import tell, warn
 from adarena_server.standings import round_standings
-from adarena_server.store import latest_round
+from adarena_server.store import Round, latest_round
 from adarena_server.web.live import ScheduledRound
 
 
@@ -44,14 +44,18 @@ class Programme:
         planned = self._competition.rounds
         for round in self._book.unfinished():
             if round.games:
-                if self._book.played[round.name] < round.games:
-                    await self._await_first(round.name, round.settings["entrants"])
-                await self._rounds.play(round)
+                await self._resume(round, round.settings["entrants"])
         for before, plan in zip((None, *planned), planned, strict=False):
             if plan.name not in self._book.rounds:
                 await self._play_planned(plan, before)
         if self._competition.ladder.open:
             await self._practice.run(until=lambda: False)
+
+    async def _resume(self, round: Round, awaited: list[str]) -> None:
+        self._rounds.take_up(round)
+        if self._book.played[round.name] != round.games:
+            await self._await_first(round.name, awaited)
+        await self._rounds.play(round)
 
     async def _play_planned(self, plan: PlannedRound, before: PlannedRound | None) -> None:
         if plan.starts:
@@ -102,12 +106,12 @@ class Programme:
                     chosen = round
                 else:
                     self._book.end(round)
-        if not chosen:
+        if chosen:
+            await self._resume(chosen, await self._took_part(chosen.name))
+        else:
             await self._gather()
-            chosen = self._rounds.begin(self._book.new_name(INSTANT), [*self._lobby.guests], games)
-        elif self._book.played[chosen.name] != chosen.games:
-            await self._await_first(chosen.name, await self._took_part(chosen.name))
-        await self._rounds.play(chosen)
+            name = self._book.new_name(INSTANT)
+            await self._rounds.play(self._rounds.begin(name, [*self._lobby.guests], games))
 
     async def _gather(self) -> None:
         guests, wait = self._lobby.guests, self._competition.wait

@@ -114,10 +114,16 @@ class Rounds:
             name, games, first=first, each=each, entrants=sorted(entrants), house=house
         )
 
+    def take_up(self, round: Round) -> None:
+        """From now on, this is the round that arrivals are told of."""
+        self.current, self.latest = round, round.name
+        self.forfeited = self._book.unanswered(round.name)
+
     async def play(self, round: Round) -> None:
         """Play whichever of its games are not stored yet, and end it."""
         assert round.games is not None
         book, settings = self._book, round.settings
+        self.take_up(round)
         self._house.recall(settings["house"])
         names = [*settings["entrants"], *settings["house"]]
         done = set(book.store.numbers(round.name))
@@ -125,8 +131,6 @@ class Rounds:
             names, round.rules, round.games, round.seed, first=settings["first"], round=round.name
         )
         fixtures = await asyncio.to_thread(lambda: [f for f in drawn if f.number not in done])
-        self.current, self.latest = round, round.name
-        self.forfeited = book.unanswered(round.name)
         text = f"{round.name} {'resumes' if done else 'begins'}: {len(fixtures)} games to play"
         tell("round_began", text, round=round.name, games=round.games, done=len(done))
         with self._progress(round.name, round.games, len(done)) as advance:

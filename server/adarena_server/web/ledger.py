@@ -17,7 +17,7 @@ from adarena_protocol.errors import UserError
 from adarena_protocol.queries import PRODUCTS, Query
 from adarena_server.fixtures import Fault
 from adarena_server.standings import interval
-from adarena_server.store import FILE, Round, Store, latest_round
+from adarena_server.store import FILE, Round, Store, ladders_first, latest_round
 
 BATCH: Final = 1000  # Games read at a time.
 
@@ -79,6 +79,7 @@ class Ledger:
     """Follows the store in a folder, which it never writes to.
 
     Attributes:
+        rounds: By name, in the order of `ladders_first`.
         tallies: By round, then by agent.
         played: Each round's number of games.
         front: The latest round with games, or else the one that has begun.
@@ -122,7 +123,8 @@ class Ledger:
         # After the games, so that the round of every game read is known.
         flags = self.store.query("SELECT name, games, open, show_bids FROM rounds")
         if flags != self._flags:
-            self.rounds, self._flags = self.store.rounds(), flags
+            self.rounds = {r.name: r for r in ladders_first(self.store.rounds().values())}
+            self._flags = flags
             self.version += 1
         with_games = [round for name, round in self.rounds.items() if self.played[name]]
         self.front = latest_round(with_games or self.rounds.values())

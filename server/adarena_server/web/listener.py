@@ -3,9 +3,11 @@
 import contextlib
 import gc
 import ipaddress
+import logging
 import socket
 import ssl
 from pathlib import Path
+from types import FrameType
 from typing import Final
 
 from starlette.types import ASGIApp
@@ -66,6 +68,12 @@ def run(app: ASGIApp, listener: socket.socket, tls: Tls | None = None) -> None:
     """Serve until interrupted."""
     import uvicorn  # Here, as a referee's process needs the rest of this module only.
 
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            # Or it prints a traceback for a download that it cuts short, and at a second Ctrl-C.
+            logging.getLogger("uvicorn.error").disabled = True
+            super().handle_exit(sig, frame)
+
     config = uvicorn.Config(
         app,
         log_level="error",
@@ -77,4 +85,4 @@ def run(app: ASGIApp, listener: socket.socket, tls: Tls | None = None) -> None:
         timeout_graceful_shutdown=2,
     )
     gc.freeze()  # Or now and then a page waits while all that is imported is searched for garbage.
-    uvicorn.Server(config).run([listener])
+    Server(config).run([listener])

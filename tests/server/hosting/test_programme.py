@@ -308,6 +308,7 @@ async def test_a_resumed_round_waits_for_an_entrant_that_can_still_come(host, ga
         await host.until(lambda: len(host.events("round_awaits")) > before or playing.done())
         await asyncio.sleep(0.6)
         assert len(host.records()) == 1
+        assert "is under way, with 4 games for ada" in server.programme.greeting("ada")
         revoke_entrant(host.folder, "ada")
         await playing
     assert len(host.records()) == 4

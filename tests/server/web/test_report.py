@@ -34,6 +34,15 @@ def test_a_large_folder_keeps_all_standings_and_the_latest_games(contest, limit)
     assert f"The latest {report.game_pages} have pages" in report.html
 
 
+def test_later_practice_does_not_crowd_out_the_final(contest):
+    contest.begin("final").play()
+    contest.begin("ladder-1", games=None).play(20)
+    report = make_report(contest.folder, 400_000)
+    assert report.game_pages < 20
+    assert "games/1" in addresses(report)
+    assert re.search(r'aria-label="Rounds">\s*<a [^>]*>final<', report.html)
+
+
 def test_a_report_replaces_a_report_and_nothing_else(contest, tmp_path):
     contest.begin().play()
     path = tmp_path / "report.html"
