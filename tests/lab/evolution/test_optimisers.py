@@ -43,9 +43,10 @@ def test_marleda_keeps_no_edge_between_unrelated_genes():
     assert descend(Marleda(Search(12, 200, 60)), Valleys.draw(12, 1, seed=2)).found == set()
 
 
-def test_cma_reports_the_coupled_genes_too():
+@pytest.mark.parametrize("generations", [30, 150])
+def test_cma_reports_the_coupled_genes_too(generations):
     valleys = Valleys.draw(6, 2, seed=3)
-    assert descend(CmaEs(Search(6, 40, 30)), valleys).found == valleys.edges
+    assert descend(CmaEs(Search(6, 40, generations)), valleys).found == valleys.edges
 
 
 @pytest.mark.filterwarnings("error")
@@ -57,6 +58,15 @@ def test_cma_stays_at_an_optimum_on_the_edge_long_after_finding_it(population):
         optimiser.tell(genomes, genomes[:, 0] - (genomes[:, 1] - 0.3) ** 2)
     assert optimiser.centre == pytest.approx([1, 0.3], abs=0.02)
     assert np.isfinite(optimiser.dependencies()).all()
+
+
+def test_cma_stays_in_a_corner():
+    optimiser = CmaEs(Search(3, 16, 150, seed=1, start=np.zeros(3)))
+    for generation in range(150):
+        genomes = optimiser.ask()
+        optimiser.tell(genomes, genomes.sum(axis=1))
+        assert generation < 20 or optimiser.centre.min() > 0.9
+    assert optimiser.centre.min() > 0.999
 
 
 def test_cma_knows_no_dependency_before_it_is_told_anything():
