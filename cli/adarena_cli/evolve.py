@@ -65,7 +65,7 @@ def evolve(
         Literal["truncation", "tournament"] | None, _recipe_option("For all but cmaes.")
     ] = None,
     against: Against = None,
-    seats: Annotated[int | None, _recipe_option("Candidates in each game.", min=1)] = None,
+    seats: Annotated[int | None, _recipe_option("Candidates in each game.", min=1, max=64)] = None,
     agent: Annotated[
         str | None,
         typer.Option("--agent", metavar="AGENT", help="A Python agent.", rich_help_panel=TUNING),

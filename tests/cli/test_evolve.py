@@ -39,7 +39,13 @@ def wait_for_generations(process, folder, count):
         time.sleep(0.01)
 
 
-def test_deaths_of_an_agent_and_of_the_command_change_nothing(adarena, tmp_path, expected):
+def is_agent(process):
+    """Built-in bidders are forks of one parent, or else have interpreters of their own."""
+    names = (["adarena_server.litter"], ["evolved"])
+    return process.cmdline()[-1:] in names and not process.children()
+
+
+def test_deaths_of_agents_and_of_the_command_change_nothing(adarena, tmp_path, expected):
     """Spawned clients play the first generations, and the rest are played in-process."""
     (tmp_path / "short.toml").write_text("days = 12\npopulation = 2000\n")
     command = ("evolve", *OPTIONS, "--out", "run", "--deadline", 60, "--workers", 1)
@@ -47,7 +53,10 @@ def test_deaths_of_an_agent_and_of_the_command_change_nothing(adarena, tmp_path,
         try:
             wait_for_generations(process, tmp_path / "run", 1)
             family = psutil.Process(process.pid).children(recursive=True)
-            next(child for child in family if child.cmdline()[-1] == "evolved").kill()
+            agents = [child for child in family if is_agent(child)]
+            assert agents
+            for agent in agents:
+                agent.kill()
             wait_for_generations(process, tmp_path / "run", 4)
         finally:
             process.kill()
