@@ -55,9 +55,10 @@ class Agent(ABC):
     def create(cls, game: GameInfo, params: Mapping[str, Any] | None = None) -> Self:
         """An instance for one game, with these settings."""
         agent = cls.__new__(cls)
-        vars(agent)["game"] = game  # Even a frozen dataclass takes it this way.
         settings = cls.prepare(params) if params else {}
-        vars(agent).update(settings)
+        for name, value in {"game": game, **settings}.items():
+            # A frozen dataclass refuses `setattr`, and `vars` would slow every later lookup.
+            object.__setattr__(agent, name, value)
         cls.__init__(agent, **{name: settings[name] for name in _keywords(cls) if name in settings})
         return agent
 
@@ -75,5 +76,9 @@ def _keywords(cls: type[Agent]) -> dict[str, Any]:
 def settings_of(cls: type[Agent]) -> dict[str, Any]:
     """Each setting's default."""
     names = [name for name in dir(cls) if not (name.startswith("_") or hasattr(Agent, name))]
-    attributes = {name: getattr(cls, name) for name in names if not callable(getattr(cls, name))}
+    attributes = {
+        name: value
+        for name in names
+        if not (callable(value := getattr(cls, name)) or isinstance(value, property))
+    }
     return attributes | _keywords(cls)

@@ -91,6 +91,9 @@ def _load(spec: Spec) -> Bidder:
         if "" not in sys.path:
             sys.path.append("")  # The user's own modules, in the current folder.
         return Bidder(_find_class(importlib.import_module(spec.source), spec), spec.settings)
+    for meant in (Path(spec.source, "agent.py"), Path(f"{spec.source}.py")):
+        if meant.is_file() and spec.source not in built_ins():
+            raise UserError(f"there is no agent {spec.source!r}; did you mean {meant}?")
     return Bidder(_built_in(spec.source), spec.settings)
 
 
@@ -132,9 +135,8 @@ def fingerprint(path: Path) -> str:
     return hashlib.sha256(b"".join(sources(path).values())).hexdigest()[:12]
 
 
-_neighbours: set[str] = (
-    set()
-)  # The top-level names that agents' files have imported from beside them.
+# The top-level names that agents' files have imported from beside them.
+_neighbours: set[str] = set()
 
 
 def _import_file(path: Path) -> ModuleType:

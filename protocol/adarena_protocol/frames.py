@@ -34,7 +34,7 @@ _RULE: Final = {
     "bid": f"bids must be numbers from 0 to {MAX_BID:g}",
     "ad": "an ad is 0 (generic) or a product's query number, 7 to 15",
     "limit": "limits must be at least 0, and infinity lifts one",
-    "total_limit": "limits must be at least 0, and infinity lifts one",
+    "total_limit": "it must be one number, at least 0, and infinity lifts it",
 }
 
 

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -23,7 +23,8 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):  # It has taken its place, or could never be made.
+            scratch.unlink()
 
 
 def write_atomically(path: Path, data: bytes | str, mode: int = 0o666) -> None:
@@ -34,6 +35,8 @@ def write_atomically(path: Path, data: bytes | str, mode: int = 0o666) -> None:
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
     """Create the folder, and keep other commands from writing to it. Ends with the process."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file; give a folder")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock", thread_local=False).acquire(timeout=0)

@@ -80,3 +80,12 @@ def test_the_sdk_loads_nothing_heavy():
     code = "import sys, adarena.client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "scipy", "polars", "adarena_server"} & set(loaded)
+
+
+@pytest.mark.parametrize("file", ["mine.py", "mine/agent.py"])
+def test_a_name_that_lacks_its_file_gets_a_hint(tmp_path, monkeypatch, file):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).touch()
+    with pytest.raises(UserError, match=f"did you mean {file}"):
+        load_agent("mine")
