@@ -21,7 +21,8 @@ def opening_ads(game: GameInfo) -> list[int]:
 
 def allowed(bids: Floats) -> Floats:
     """The nearest bids that the protocol accepts."""
-    return np.minimum(np.maximum(bids, _LOWEST), _HIGHEST)
+    nearest: Floats = np.minimum(np.maximum(bids, _LOWEST), _HIGHEST)
+    return nearest
 
 
 class RecentSales:

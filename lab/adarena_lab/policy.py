@@ -30,7 +30,7 @@ from adarena.arithmetic import targeted_ads
 from adarena.report import CONVERSIONS, COST, POSITION, REVENUE, Floats, Ints
 
 Observation = NDArray[np.float32]
-Actions = Sequence[ArrayLike] | NDArray[Any]
+Actions = ArrayLike | Sequence[ArrayLike]
 
 WIDTH: Final = len(QUERIES)
 CONTROLS: Final = {"bid": WIDTH, "ad": WIDTH, "limit": WIDTH, "total_limit": 1}
@@ -69,36 +69,27 @@ def action_layout(controls: Sequence[str] = ("bid",)) -> dict[str, slice]:
     }
 
 
-class Translator:
-    """Speaks for some of the advertisers of one game, a row each."""
+class Observer:
+    """Watches for some of the advertisers of one game, a row each."""
 
-    def __init__(self, games: Sequence[GameInfo], controls: Sequence[str] = ("bid",)) -> None:
+    def __init__(self, games: Sequence[GameInfo]) -> None:
         rules, layout = games[0], observation_layout(games[0].advertisers)
         self._days = rules.days
         self._seats = np.array([game.seat for game in games])
         self._capacities = np.array([max(game.capacity, 1.0) for game in games])
         quotas = self._capacities / rules.capacity_window
         self._sales = np.repeat(quotas[:, None], rules.capacity_window, axis=1)
-        self._values = np.minimum([value_per_click(game) for game in games], MAX_BID)
-        self._bids = np.empty_like(self._values)
-        matches, ads = zip(
-            *(_fit(game.manufacturer, game.component) for game in games), strict=True
-        )
-        self._targeted = np.array(ads)
 
+        values = _values(games)
         self._template = np.zeros((len(games), layout["sales"].stop), np.float32)
         for name, part in {
-            "value": self._values / (self._values + 5),
-            "match": matches,
+            "value": values / (values + 5),
+            "match": [_matches(game.manufacturer, game.component) for game in games],
             "capacity": (self._capacities / (self._capacities + 450))[:, None],
             "squashing": rules.squashing / (rules.squashing + 1),
             "promoted_slots": rules.promoted_slots / rules.slots,
         }.items():
             self._template[:, layout[name]] = part
-
-        places = action_layout(controls)
-        self._shape = (len(games), sum(CONTROLS[control] for control in controls))
-        self._starts = tuple(places[name].start if name in places else -1 for name in CONTROLS)
 
     def observe(self, day: int, counts: Ints, amounts: Floats, positions: Floats) -> Observation:
         """From a morning's reports, `counts` and `amounts` being stacked. Must see each day."""
@@ -106,6 +97,19 @@ class Translator:
         _show_report(observations, counts, amounts, positions, self._seats)
         _show_progress(observations, day, self._days, counts, self._sales, self._capacities)
         return observations
+
+
+class Actor:
+    """Gives orders for some advertisers, of one game or of many, a row each."""
+
+    def __init__(self, games: Sequence[GameInfo], controls: Sequence[str]) -> None:
+        self._values = _values(games)
+        self._bids = np.empty_like(self._values)
+        ads = [targeted_ads(game.manufacturer, game.component) for game in games]
+        self._targeted = np.array(ads, np.int64)
+        places = action_layout(controls)
+        self._shape = (len(games), sum(CONTROLS[control] for control in controls))
+        self._starts = tuple(places[name].start if name in places else -1 for name in CONTROLS)
 
     def orders(self, actions: Actions) -> list[dict[str, Any]]:
         """For each row of actions, the fields of a bundle. Actions are clipped to [0, 1]."""
@@ -137,20 +141,26 @@ class PolicyAgent(Agent):
         """The action for one observation."""
 
     @cached_property
-    def _translator(self) -> Translator:
-        return Translator([self.game], self.controls)
+    def _observer(self) -> Observer:
+        return Observer([self.game])
+
+    @cached_property
+    def _actor(self) -> Actor:
+        return Actor([self.game], self.controls)
 
     def bid(self, report: Report) -> Bids:
         own = report.counts[None], report.amounts[None]
-        [observation] = self._translator.observe(report.day, *own, report.positions)
-        return Bids(**self._translator.orders([self.act(observation)])[0])
+        [observation] = self._observer.observe(report.day, *own, report.positions)
+        return Bids(**self._actor.orders([self.act(observation)])[0])
+
+
+def _values(games: Sequence[GameInfo]) -> Floats:
+    return np.asarray(np.minimum([value_per_click(game) for game in games], MAX_BID))
 
 
 @cache
-def _fit(manufacturer: str, component: str) -> tuple[Floats, list[int]]:
-    """Each query's match, and its targeted ad: the specialties fill in what the query omits."""
-    ads = targeted_ads(manufacturer, component)
-    return query_match(manufacturer, component) / Match.PERFECT, list(map(int, ads))
+def _matches(manufacturer: str, component: str) -> Floats:
+    return query_match(manufacturer, component) / Match.PERFECT
 
 
 def _add(orders: list[dict[str, Any]], field: str, column: NDArray[Any]) -> None:

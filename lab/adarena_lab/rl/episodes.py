@@ -10,7 +10,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from adarena.player import Player
 from adarena_lab.lineup import Agents, Lineup, RulesLike, as_rules, listed, rivals
-from adarena_lab.policy import Actions, Observation, Translator, action_layout, observation_layout
+from adarena_lab.policy import (
+    Actions,
+    Actor,
+    Observation,
+    Observer,
+    action_layout,
+    observation_layout,
+)
 from adarena_protocol.errors import UserError
 from adarena_protocol.messages import Bundle
 from adarena_server.fixtures import Fixture
@@ -56,7 +63,8 @@ class Episode:
             Player(field[name], game, catch=False)
             for name, game in zip(names, told[learners:], strict=True)
         ]
-        self._translator = Translator(self.games, arrangement.controls)
+        self._observer = Observer(self.games)
+        self._actor = Actor(self.games, arrangement.controls)
         self.over = False
 
     def observe(self) -> Observation:
@@ -64,15 +72,17 @@ class Episode:
         game = self.referee.game
         history, day = game.history, game.day
         row = day - 1 if day else 0
-        return self._translator.observe(
+        return self._observer.observe(
             day, history.counts[row], history.amounts[row], history.positions[row]
         )
 
-    def gather(self, actions: Actions) -> list[Bundle]:
-        """Today's bundles: the learners', and then their rivals'."""
+    def step(self, actions: Actions) -> list[float]:
         if self.over:
             raise ResetNeeded("the game is over: call reset()")
-        orders = self._translator.orders(actions)
+        return self.play(self.gather(self._actor.orders(actions)))
+
+    def gather(self, orders: list[dict[str, Any]]) -> list[Bundle]:
+        """Add the rivals' orders to the learners', and check them all."""
         orders += map(Player.ask, self._rivals, self.referee.reports[self._learners :])
         try:
             bundles: list[Bundle] = _as_bundles(orders)

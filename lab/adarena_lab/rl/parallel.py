@@ -75,7 +75,7 @@ class AdArenaParallelEnv(ParallelEnv[str, Observation, ArrayLike]):
         self, actions: Mapping[str, ArrayLike]
     ) -> tuple[dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         names, episode = self.agents, started(self._episode)
-        rewards = episode.play(episode.gather([actions[name] for name in names]))
+        rewards = episode.step([actions[name] for name in names])
         observations = episode.observe()
         if over := episode.over:
             self.agents = []

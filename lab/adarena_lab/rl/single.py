@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from adarena import GameInfo, Report
 from adarena_lab.lineup import FIELD, Agents, RulesLike
-from adarena_lab.policy import Observation
+from adarena_lab.policy import Actor, Observation
 from adarena_lab.rl.episodes import Arrangement, Episode, game_seed, started
 
 Info = dict[str, Any]
@@ -58,7 +58,7 @@ class AdArenaEnv(gymnasium.Env[Observation, ArrayLike]):
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, Info]:
         episode = started(self._episode)
-        [reward] = episode.play(episode.gather([action]))
+        [reward] = episode.step([action])
         return episode.observe()[0], reward, episode.over, False, {}
 
 
@@ -100,25 +100,24 @@ class AdArenaVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
         drawn = [game_seed(rng, options) for rng in self._rngs]
         info = {"game_seed": np.array(drawn), "_game_seed": np.ones(self.num_envs, bool)}
         self._episodes = [Episode(self._arrangement, each) for each in drawn]
+        learners = [episode.games[0] for episode in self._episodes]
+        self._actor = Actor(learners, self._arrangement.controls)
         return np.concatenate([episode.observe() for episode in self._episodes]), info
 
     def step(
         self, actions: ArrayLike
     ) -> tuple[Observation, NDArray[Any], NDArray[Any], NDArray[Any], Info]:
-        info: Info = {}
-        if started(self._episodes[0] if self._episodes else None).over:
-            (observations, info), rewards = self.reset(), np.zeros(self.num_envs)
+        episodes, info = self._episodes, Info()
+        rewards = np.zeros(self.num_envs)
+        if started(episodes[0] if episodes else None).over:
+            observations, info = self.reset()
         else:
-            rows = np.asarray(actions, np.float32)
-            # Refused before any game moves, or the games would fall out of step.
-            if rows.shape != self.action_space.shape or np.isnan(rows).any():
-                raise ValueError(f"actions must have shape {self.action_space.shape} and no NaN")
+            orders, seen = self._actor.orders(actions), []  # A bad action moves none of the games.
             # All the bidding first: bidders and engine in turn push each other out of the cache.
-            bundles = deque(map(Episode.gather, self._episodes, rows[:, None]))
-            rewards, seen = np.empty(self.num_envs), []
-            for game, episode in enumerate(self._episodes):
+            bundles = deque(map(Episode.gather, episodes, [[own] for own in orders]))
+            for game, episode in enumerate(episodes):
                 [rewards[game]] = episode.play(bundles.popleft())
                 seen.append(episode.observe())
             observations = np.concatenate(seen)
-        over = np.full(self.num_envs, self._episodes[0].over)
+        over = np.array([episode.over for episode in self._episodes])
         return observations, rewards, over, np.zeros(self.num_envs, bool), info
