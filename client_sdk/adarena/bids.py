@@ -1,5 +1,6 @@
 """What an advertiser answers each day."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Self
@@ -7,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from adarena_protocol.queries import GENERIC, QUERIES, Query
+from adarena_protocol.queries import GENERIC, PRODUCTS, QUERIES, Query
 
 PerQuery = float | str | Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
 
@@ -126,4 +127,10 @@ def _numbered(ads: Any) -> list[Any]:
 
 @lru_cache(maxsize=256)
 def _ad_number(ad: str | int | None) -> int | None:
-    return None if ad is None else GENERIC if ad == "generic" else int(Query.parse(ad))
+    if ad is None:
+        return None
+    with contextlib.suppress(ValueError):
+        query = Query.parse(GENERIC if str(ad).lower() == "generic" else ad)
+        if query == GENERIC or query in PRODUCTS:
+            return int(query)
+    raise ValueError(f'{ad!r} is not an ad; use "generic" or a product, such as "pg/tv"')

@@ -61,7 +61,12 @@ class Player:
         if self.agent is None:
             self.agent = self._create()
         bids = self.agent.bid(report)
-        return (bids if isinstance(bids, Bids) else self._awaited(bids)).fields()
+        if not isinstance(bids, Bids):
+            bids = self._awaited(bids)
+        try:
+            return bids.fields()
+        except (TypeError, ValueError) as error:  # Its traceback has none of the author's lines.
+            raise RefusedBids(f"{self._name} gave unreadable Bids: {error}") from None
 
     def check(self, fields: Mapping[str, Any]) -> Bundle:
         """The second half: the bundle, or `RefusedBids`."""
@@ -95,12 +100,11 @@ class Player:
 
 
 def _describe(error: BaseException) -> str:
-    if isinstance(error, RefusedBids):
-        return str(error)
     start = error.__traceback__
     while start and start.tb_frame.f_globals is globals():  # The author wants their own lines.
         start = start.tb_next
-    lines = traceback.format_exception(type(error), error, start)
+    refused = isinstance(error, RefusedBids)
+    lines = [str(error)] if refused else traceback.format_exception(type(error), error, start)
     return "".join(lines).rstrip().encode(errors="replace").decode()[-MAX_TEXT:]
 
 

@@ -54,6 +54,8 @@ def no_progress(games: int) -> AbstractContextManager[Callable[[], None]]:
 
 
 def as_rules(rules: RulesLike) -> Rules:
+    if not isinstance(rules, RulesLike):
+        raise UserError(f"rules must be a name, a file or such as Rules(days=20), not {rules!r}")
     return rules if isinstance(rules, Rules) else load_rules(rules)
 
 
@@ -162,6 +164,8 @@ class Lineup:
 
 def _checked(agent: object) -> Bidder:
     bidder = agent if isinstance(agent, Bidder) else Bidder(agent)  # type: ignore[arg-type]
+    if isinstance(bidder.cls, str):
+        raise UserError("a Bidder takes a class; a string holds its settings: 'value@fraction=0.2'")
     if not (inspect.isclass(bidder.cls) and issubclass(bidder.cls, Agent)):
         raise UserError(
             f"{bidder.cls!r} is not an agent. Give a subclass of adarena.Agent (the class itself, "

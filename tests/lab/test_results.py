@@ -134,6 +134,8 @@ def test_a_class_that_no_other_process_can_import_is_refused_in_parallel():
         (lambda: play(Flat()), "the class itself"),
         (lambda: play(Bidder(Flat, {"prise": 1})), "no setting 'prise'"),
         (lambda: play("valu"), "no agent 'valu'"),
+        (lambda: play(Bidder("value", {"fraction": 1})), "a Bidder takes a class"),
+        (lambda: play(rules={"days": 5}), "such as Rules"),
         (lambda: play(["value"] * 9), "8 seats"),
         (lambda: play(capacities=[300]), "each of the 8 seats"),
         (lambda: tournament(games=0), "at least one game"),

@@ -37,7 +37,7 @@ def test_every_spelling_of_a_column_gives_the_same_bundle(bid):
 
 
 def test_orders_are_set_by_query_and_the_rest_is_left_out():
-    bids = Bids(total_limit=math.inf).set("PG/TV", bid=1.5, ad="pg/tv").set(0, ad="generic")
+    bids = Bids(total_limit=math.inf).set("PG/TV", bid=1.5, ad="pg/tv").set(0, ad="Generic")
     bids.limit[Query.DVD] = 20
     bundle = answer(lambda self, report: bids)
     assert bundle.bid == [None] * 10 + [1.5] + [None] * 5
@@ -78,7 +78,9 @@ async def leave(self, report):
     [
         (lambda self, report: Bids(bid={"pg/tv": math.nan}), "Mine gave bid nan for pg/tv"),
         (lambda self, report: Bids(bid=[1] * 9), "bid has 9 entries"),
-        (lambda self, report: Bids(ad="radio"), "'radio' is not a query"),
+        (lambda self, report: Bids(ad="radio"), "Mine gave unreadable Bids: 'radio' is not an ad"),
+        (lambda self, report: Bids(ad="tv"), "'tv' is not an ad"),
+        (lambda self, report: Bids(bid={"x" * 9000: 1}), "is not a query; use one of empty"),
         (lambda self, report: None, "returned NoneType, not Bids"),
         (lambda self, report: 1 / 0, "test_bids.py"),
         (leave, "SystemExit: 3"),
