@@ -11,10 +11,10 @@ from adarena_server.game.game import Game
 from adarena_server.game.rules import Rules
 from adarena_server.game.scenario import load_scenario
 from adarena_server.game.simulation import simulate
+from adarena_server.roster import DEFAULT_FIELD
 from benchmarks.measure import Row, adarena, measure
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "server" / "game" / "reference"
-FIELD = ["value", "margin", "pacer", "position"] * 2
 
 
 def scenarios(games: int) -> list[Row]:
@@ -38,7 +38,9 @@ def scenarios(games: int) -> list[Row]:
 def bundles_by_day(rules: Rules, seed: int) -> list[list[Bundle | None]]:
     """What the built-in heuristics send in this game."""
     game, days = Game(rules, seed), []
-    players = [Player(load_agent(name), game.info(seat), {}) for seat, name in enumerate(FIELD)]
+    players = [
+        Player(load_agent(name), game.info(seat), {}) for seat, name in enumerate(DEFAULT_FIELD)
+    ]
     reports = game.reports()
     while not game.over:
         days.append([player.answer(reports[seat]) for seat, player in enumerate(players)])

@@ -13,8 +13,6 @@ import numpy as np
 from gymnasium.spaces import Box
 
 import adarena_lab
-from adarena.loading import Bidder
-from adarena.player import Player
 from adarena_lab.lineup import FIELD, rivals
 from adarena_lab.rl import AdArenaEnv, AdArenaParallelEnv, AdArenaVectorEnv
 from adarena_server.game.game import Game
@@ -22,11 +20,14 @@ from benchmarks.measure import Row, adarena, measure
 
 PAIRS = (("pacer", "pacer@pace=1.1"), ("value", "value@fraction=0.4"), ("pacer", "margin"))
 FRACTIONS = ("value@fraction=0.3", "value@fraction=0.4")
+EPISODES = 16
 
 
 def run(quick: bool) -> list[Row]:
     adarena_lab.play(seed=0)  # Loads the engine.
-    return [*steps(8 if quick else 80), *commands(quick), *pairing(40 if quick else 400)]
+    scales = [1] if quick else [1, 10]
+    stepping = [row for scale in scales for row in steps(scale)]
+    return [*stepping, *commands(quick), *pairing(40 if quick else 400)]
 
 
 def commands(quick: bool) -> list[Row]:
@@ -40,7 +41,8 @@ def commands(quick: bool) -> list[Row]:
     def experiment(feature: str, agents: Sequence[str], games: int, total: int) -> None:
         line = (feature, *agents, "--games", games, "--seed", 1)
         function = getattr(adarena_lab, feature)
-        timed(feature, "command", total, lambda: adarena(*line))
+        if total <= 200:  # The tournament's rows show how MQTT scales.
+            timed(feature, "command", total, lambda: adarena(*line))
         timed(feature, "command, in process", total, lambda: adarena(*line, "--in-process"))
         timed(feature, "Python", total, lambda: function(*agents, games=games, seed=1).summary())
 
@@ -49,12 +51,17 @@ def commands(quick: bool) -> list[Row]:
         timed("new", "command", 0, lambda: adarena("new", "mine"))
         timed("check", "command", 0, lambda: adarena("check", agent))
         timed("check", "Python", 0, lambda: adarena_lab.check(agent))
-        timed("play, to a frame", "Python", 1, lambda: adarena_lab.play(seed=1).queries)
+        for days in (60, 600):
+            timed(f"play, {days} days, to a frame", "Python", 1, partial(_frame, days))
         for games, markets in [(20, 4)] if quick else [(100, 16), (1000, 160)]:
             experiment("compare", (agent, "value"), games, 2 * games)
             experiment("analyze", FRACTIONS, markets, 9 * markets)
             timed("tournament", "Python", games, partial(adarena_lab.tournament, games=games))
     return rows
+
+
+def _frame(days: int) -> object:
+    return adarena_lab.play(seed=1, rules=adarena_lab.Rules(days=days)).queries
 
 
 def pairing(games: int) -> list[Row]:
@@ -87,53 +94,45 @@ def pairing(games: int) -> list[Row]:
     return rows
 
 
-def steps(games: int) -> list[Row]:
-    everything = ("bid", "ad", "limit", "total_limit")
+def steps(scale: int) -> list[Row]:
+    games, everything = EPISODES * scale, ("bid", "ad", "limit", "total_limit")
     cases = [
         ("8 learners", "PettingZoo", AdArenaParallelEnv()),
         ("8 learners, all controls", "PettingZoo", AdArenaParallelEnv(controls=everything)),
         ("1 learner, 7 bidders", "Gymnasium", AdArenaEnv()),
-        ("1 learner, 7 bidders", "Gymnasium, vector of 4", AdArenaVectorEnv(4)),
-        ("1 learner, 7 bidders", "Gymnasium, vector of 40", AdArenaVectorEnv(40)),
+        ("1 learner, 7 bidders", f"Gymnasium, vector of {4 * scale}", AdArenaVectorEnv(4 * scale)),
     ]
-    return [_steps(f"RL step, {what}", interface, env, games) for what, interface, env in cases]
+    rows = []
+    for what, interface, env in cases:
+        seeds = range(0, games, getattr(env, "num_envs", 1))
+        episodes = {seed: _actions(env, seed) for seed in seeds}
+        env.reset(seed=0)
+        env.step(episodes[0][0])  # Loads the compiled code.
+        with measure(f"RL, {what}", interface, games, "game") as row:
+            for seed, actions in episodes.items():
+                env.reset(seed=seed)
+                for action in actions:
+                    env.step(action)
+        step, day = np.mean([_step_and_day(env, *episode) for episode in episodes.items()], axis=0)
+        row.note = f"a step is {step / day:.2f} engine days of {1e6 * day:.0f} µs"
+        rows.append(row)
+    return rows
 
 
-def _steps(feature: str, interface: str, env: Any, games: int) -> Row:
-    """The cost of a step, against that of `Game.step` alone on the same games and bundles.
+def _step_and_day(env: Any, seed: int, actions: Sequence[Any]) -> tuple[float, float]:
+    """What a game's step costs in this episode, and `Game.step` alone with the same bundles.
 
-    Resets are left out on both sides. The two take turns, so that both meet the same machine.
-    The seven bidders' answers are timed apart, by showing them the same reports again.
+    Resets are left out on both sides. One follows the other at once, so both meet the same machine.
     """
-    row, engine, bidding = Row(feature, interface, 0, "day"), 0.0, 0.0
-    for seed in range(max(games // getattr(env, "num_envs", 1), 1)):
-        actions = _actions(env, seed)
-        with (
-            mock.patch.object(Game, "step", autospec=True, side_effect=Game.step) as days,
-            mock.patch.object(
-                Player, "answer", autospec=True, side_effect=Player.answer
-            ) as answers,
-        ):
-            env.reset(seed=seed)
-            _cpu(env.step, [(action,) for action in actions])
+    calls = [(action,) for action in actions]
+    with mock.patch.object(Game, "step", autospec=True, side_effect=Game.step) as days:
         env.reset(seed=seed)
-        wall = time.perf_counter()
-        row.cpu += _cpu(env.step, [(action,) for action in actions])
-        row.wall += time.perf_counter() - wall
-        row.count += days.call_count
-
-        played = [each.args for each in days.call_args_list]
-        again = {game: Game(game.rules, game.seed) for game in {game for game, _ in played}}
-        engine += _cpu(Game.step, [(again[game], bundles) for game, bundles in played])
-
-        shown = [each.args for each in answers.call_args_list]
-        agents = {player: player.agent for player, _ in shown}
-        fresh = {player: Player(Bidder(type(a)), a.game) for player, a in agents.items()}
-        bidding += _cpu(Player.answer, [(fresh[player], report) for player, report in shown])
-    row.note = f"{row.cpu / engine:.2f} engine days of {1e6 * engine / row.count:.0f} µs"
-    if shown:
-        row.note += f"; {(row.cpu - bidding) / engine:.2f} without the bidders' answers"
-    return row
+        _cpu(env.step, calls)
+    played = [each.args for each in days.call_args_list]
+    again = {game: Game(game.rules, game.seed) for game in {game for game, _ in played}}
+    replay = [(again[game], bundles) for game, bundles in played]
+    env.reset(seed=seed)
+    return _cpu(env.step, calls) / len(played), _cpu(Game.step, replay) / len(played)
 
 
 def _actions(env: Any, seed: int) -> list[Any]:
