@@ -1,43 +1,83 @@
-"""Evolution: whole runs through each transport, the optimisers alone, and a genome's bid."""
+"""Evolution: whole runs through each interface, the optimisers alone, and a genome's bid."""
 
 import json
 import tempfile
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from distributed import LocalCluster
 
 from adarena_agents.evolved import ENCODINGS, Evolved
 from adarena_lab.evolution.optimisers import Search
-from adarena_lab.evolution.recipe import OPTIMISERS, Recipe
+from adarena_lab.evolution.recipe import OPTIMISERS, Preset, Recipe
+from adarena_lab.evolution.runs import Venue, evolve
 from adarena_server.game.game import Game
 from adarena_server.game.rules import Rules
 from benchmarks.measure import Row, adarena, measure
 
-TRANSPORTS = {"spawned clients": (), "in-process": ("--in-process",)}
+# Given a preset, its generations, a venue and a folder, it returns the games played.
+Evolve = Callable[[Preset, int, Venue, str], int]
+SPAWNED, IN_PROCESS = Venue(), Venue(in_process=True)
 
 
-def run(quick: bool) -> list[Row]:
-    sizes = {"thesis": (40,) if quick else (40, 400), "default": (4,) if quick else (4, 40)}
-    rows = []
-    for preset, lengths in sizes.items():
-        for generations in lengths:
-            rows += [_evolve(preset, generations, transport) for transport in TRANSPORTS]
-    rows += [_optimiser(name, population) for name in OPTIMISERS for population in (24, 240)]
-    return rows + [_bids(encoding) for encoding in ENCODINGS]
+def run(quick: bool) -> Iterator[Row]:
+    # Generations: a length and ten times it. Spawned clients are slower, so their runs are shorter.
+    short, long, thesis = ((1,), (1, 2), (4,)) if quick else ((1, 10), (2, 20), (4, 40))
+    yield from _runs(_command, "default", long, IN_PROCESS)
+    yield from _runs(_command, "default", short, SPAWNED)
+    yield from _runs(_script, "default", long, IN_PROCESS)
+    yield from _runs(_script, "default", short[:1], SPAWNED)
+    # A referee for each core, as in the plain in-process pool. The plain spawned pool has fewer.
+    with LocalCluster(host="127.0.0.1", dashboard_address=None, threads_per_worker=1) as cluster:
+        address = cluster.scheduler_address
+        with tempfile.TemporaryDirectory() as folder:  # The workers load the engine.
+            _script("thesis", 1, Venue(in_process=True, cluster=address), folder)
+        yield from _runs(_command, "default", long, Venue(in_process=True, cluster=address))
+        yield from _runs(_command, "default", short, Venue(cluster=address))
+    for venue in (IN_PROCESS, SPAWNED):
+        yield from _runs(_command, "thesis", thesis, venue)
+    yield from (_optimiser(name, population) for name in OPTIMISERS for population in (24, 240))
+    yield from map(_bids, ENCODINGS)
 
 
-def _evolve(preset: str, generations: int, transport: str) -> Row:
-    """The whole command, with its start and its report. Held-out games count as games."""
-    with tempfile.TemporaryDirectory() as folder:
-        options = ("--preset", preset, "--generations", generations, "--seed", 1, "--json")
-        with measure(f"evolve, {preset} preset", transport, unit="game") as row:
-            output = adarena("evolve", *options, "--out", Path(folder), *TRANSPORTS[transport])
-    result = json.loads(output)
-    row.count = result["games"] + result["held_out_games"]
+def _runs(how: Evolve, preset: Preset, lengths: Sequence[int], venue: Venue) -> Iterator[Row]:
+    """Whole runs, with their start and their report. Held-out games count as games.
+
+    The difference between two lengths is the cost of games alone.
+    """
+    interface = [
+        "CLI" if how is _command else "Python",
+        "in-process" if venue.in_process else "spawned clients",
+        *(["Dask"] if venue.cluster else []),
+    ]
     recipe = Recipe.of(preset, seed=1)
     each = _optimiser(recipe.optimiser, recipe.population, ENCODINGS[recipe.encoding].size())
-    row.note = f"the optimiser takes {each.cpu / each.count * generations / row.cpu:.1%}"
-    return row
+    before: Row | None = None
+    for generations in lengths:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            measure(f"evolve, {preset} preset", ", ".join(interface), unit="game") as row,
+        ):
+            row.count = how(preset, generations, venue, folder)
+        row.note = f"the optimiser takes {each.cpu / each.count * generations / row.cpu:.1%}"
+        if before:
+            more = (row.count - before.count) / 1000
+            cpu, wall = (row.cpu - before.cpu) / more, (row.wall - before.wall) / more
+            row.note += f"; a further game takes {cpu:.1f} ms of CPU, {wall:.1f} ms of wall time"
+        yield (before := row)
+
+
+def _command(preset: Preset, generations: int, venue: Venue, folder: str) -> int:
+    options = ["--preset", preset, "--generations", generations, "--seed", 1, "--out", folder]
+    options += ["--in-process"] if venue.in_process else []
+    options += ["--cluster", venue.cluster] if venue.cluster else []
+    result = json.loads(adarena("evolve", *options, "--json"))
+    return int(result["games"] + result["held_out_games"])
+
+
+def _script(preset: Preset, generations: int, venue: Venue, folder: str) -> int:
+    done = evolve(Recipe.of(preset, seed=1, generations=generations), folder, venue).coordinator
+    return done.games + done.held_out_games
 
 
 def _optimiser(name: str, population: int, genes: int = 126, generations: int = 20) -> Row:
