@@ -79,23 +79,19 @@ class Episode:
     def step(self, actions: Actions) -> list[float]:
         if self.over:
             raise ResetNeeded("the game is over: call reset()")
-        return self.play(self.gather(self._actor.orders(actions)))
+        return self.play(self._actor.orders(actions))
 
-    def gather(self, orders: list[dict[str, Any]]) -> list[Bundle]:
-        """Add the rivals' orders to the learners', and check them all."""
-        orders += map(Player.ask, self._rivals, self.referee.reports[self._learners :])
-        try:
-            bundles: list[Bundle] = _as_bundles(orders)
-        except ValidationError:
-            for rival, fields in zip(self._rivals, orders[self._learners :], strict=True):
-                rival.check(fields)  # Raises, and says whose fault it is.
-            raise
-        return bundles
-
-    def play(self, bundles: list[Bundle]) -> list[float]:
+    def play(self, orders: list[dict[str, Any]]) -> list[float]:
         """Play a day. A reward is the day's profit, so an episode's rewards sum to the score."""
         referee, learners = self.referee, self._learners
         before = referee.reports
+        orders = [*orders, *map(Player.ask, self._rivals, before[learners:])]
+        try:
+            bundles = _as_bundles(orders)
+        except ValidationError:
+            for rival, fields in zip(self._rivals, orders[learners:], strict=True):
+                rival.check(fields)  # Raises, and says whose fault it is.
+            raise
         referee.step(bundles)
         after, self.over = referee.reports, referee.game.over
         if self.over:

@@ -1,6 +1,5 @@
 """One learner against a field of agents, as a Gymnasium environment and in vectorised form."""
 
-from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -113,10 +112,8 @@ class AdArenaVectorEnv(VectorEnv[Observation, ArrayLike, NDArray[Any]]):
             observations, info = self.reset()
         else:
             orders, seen = self._actor.orders(actions), []  # A bad action moves none of the games.
-            # All the bidding first: bidders and engine in turn push each other out of the cache.
-            bundles = deque(map(Episode.gather, episodes, [[own] for own in orders]))
             for game, episode in enumerate(episodes):
-                [rewards[game]] = episode.play(bundles.popleft())
+                [rewards[game]] = episode.play([orders[game]])
                 seen.append(episode.observe())
             observations = np.concatenate(seen)
         over = np.array([episode.over for episode in self._episodes])
