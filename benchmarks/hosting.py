@@ -1,46 +1,24 @@
 """A hosted round under load: 200 entrants, 25 games at once, and visitors on a full store."""
 
-import dataclasses
 import itertools
 import json
 import random
 import tempfile
 import time
 import urllib.request
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from adarena.loading import load_agent
-from adarena_server.game.rules import load_rules
-from adarena_server.referee import play_here
-from adarena_server.schedule import schedule
-from adarena_server.store import Round, Store
+from adarena_server.store import Store
 from benchmarks._hosted import ROUND, Crew, broker_of, create, events, stored, until
 from benchmarks.measure import Row, adarena, measure
+from benchmarks.site import fill
 
 SIMULTANEOUS = 25
 SWARMS = 4  # Processes that share the entrants, each of which has its own connection and thread.
 VISIT_EVERY = 0.2  # Seconds.
-
-
-def fill(folder: Path, names: Sequence[str], games: int) -> None:
-    """An earlier round, whose games are copies of twenty real ones under other names."""
-    rules, rng = load_rules(), random.Random(0)
-    bidders = [load_agent("value")] * rules.advertisers
-    played = [play_here(rules, fixture, bidders) for fixture in schedule(names, rules, 20, seed=0)]
-    with Store(folder, write=True) as store:
-        store.query("PRAGMA synchronous = OFF")
-        store.save_round(Round("earlier", rules, 0, games))
-        for number, record in zip(range(1, games + 1), itertools.cycle(played)):
-            agents = tuple(rng.sample(names, rules.advertisers))
-            fixture = dataclasses.replace(
-                record.fixture, number=number, agents=agents, round="earlier"
-            )
-            seats = [seat._replace(agent=a) for seat, a in zip(record.seats, agents, strict=True)]
-            store.add(dataclasses.replace(record, fixture=fixture, seats=seats))
 
 
 def visit(url: str) -> tuple[float, bytes]:
@@ -50,12 +28,13 @@ def visit(url: str) -> tuple[float, bytes]:
     return time.perf_counter() - start, page
 
 
-def load(entrants: int, each: int, earlier: int) -> Row:
+def load(entrants: int, each: int, earlier: int) -> list[Row]:
     games, rng = entrants * each // 8, random.Random(0)
     with tempfile.TemporaryDirectory() as name, Crew(folder := Path(name)) as crew:
         urls = create(folder, entrants, each, simultaneous=SIMULTANEOUS, wait=120)
         names = list(urls)
-        fill(folder, names, earlier)
+        with Store(folder, write=True) as store:
+            fill(store, names, earlier)
         server = crew.start("server", "adarena_cli", "serve", folder)
         until(lambda: events(folder, "serving"), "the server")
         site, broker = str(events(folder, "serving")[0]["site"]), broker_of(server)
@@ -80,6 +59,10 @@ def load(entrants: int, each: int, earlier: int) -> Row:
             spent = _seconds(server) - before[0], _seconds(broker) - before[1]
         with Store(folder) as store:
             missed = sum(days for *_, days in store.results(ROUND))
+        with measure("Export of a hosted round", "CLI", games, "game") as export:
+            files = json.loads(adarena("export", folder, "--round", ROUND, "--json"))["files"]
+        size = sum(Path(file).stat().st_size for file in files)
+        export.note = f"{size / 1e6:,.0f} MB of CSV, Parquet and a store to hand out"
 
     early = max(size for done, size in memory if done <= games // 4)
     row.note = (
@@ -89,7 +72,7 @@ def load(entrants: int, each: int, earlier: int) -> Row:
         f"over {earlier:,} earlier games: median {np.median(pages) * 1000:.0f} ms, 99th "
         f"percentile {np.percentile(pages, 99) * 1000:.0f} ms, slowest {max(pages) * 1000:.0f} ms"
     )
-    return row
+    return [row, export]
 
 
 def _seconds(process: psutil.Process) -> float:
@@ -115,5 +98,5 @@ def class_list(students: int) -> Row:
 def run(quick: bool) -> list[Row]:
     rows = [class_list(100), class_list(1000)]
     if quick:
-        return [*rows, load(entrants=200, each=4, earlier=1000)]
-    return [*rows, load(entrants=20, each=40, earlier=1000), load(200, 40, earlier=10_000)]
+        return [*rows, *load(entrants=200, each=4, earlier=1000)]
+    return [*rows, *load(entrants=20, each=40, earlier=1000), *load(200, 40, earlier=10_000)]

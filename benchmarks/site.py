@@ -7,7 +7,7 @@ import random
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from adarena_server.web.live import Live, RunningGame
 from adarena_server.web.process import serve_site
 from benchmarks.measure import Row, adarena, measure
 
+ROUND = "earlier"
 NAMES = tuple(f"entrant-{number}" for number in range(200))
 VISITS = 10
 SECONDS_A_GAME = 0.05
@@ -35,11 +36,7 @@ def run(quick: bool) -> list[Row]:
     rows = []
     for games in (1_000,) if quick else (1_000, 10_000):
         with tempfile.TemporaryDirectory() as name, Store(Path(name), write=True) as store:
-            store.query("PRAGMA synchronous = OFF")
-            store.save_round(Round("ladder", Rules(), 1, None, open=True, show_bids=True))
-            records = _records()
-            for record in itertools.islice(records, games):
-                store.add(record)
+            records = fill(store, NAMES, games, open=True, show_bids=True)
             with measure(f"Report of {games:,} games", "CLI") as row:
                 adarena("view", store.folder, "--html", store.folder / "report.html")
             row.note = f"{(store.folder / 'report.html').stat().st_size / 1e6:.1f} MB"
@@ -47,15 +44,25 @@ def run(quick: bool) -> list[Row]:
     return rows
 
 
-def _records() -> Iterator[GameRecord]:
-    """Twenty real games, stored again and again with their histories, under other names."""
+def fill(store: Store, names: Sequence[str], games: int, **flags: bool) -> Iterator[GameRecord]:
+    """Store a round of this many games, and return a supply of more."""
+    store.query("PRAGMA synchronous = OFF")
+    store.save_round(Round(ROUND, Rules(), 1, games, **flags))
+    records = _records(names)
+    for record in itertools.islice(records, games):
+        store.add(record)
+    return records
+
+
+def _records(names: Sequence[str]) -> Iterator[GameRecord]:
+    """Twenty real games, again and again with their histories, under other names."""
     bidders = [load_agent(name) for name in ("value", "margin", "pacer", "position") * 2]
     played = [play_here(Rules(), Fixture(0, seed, NAMES[:8]), bidders) for seed in range(20)]
     rng = random.Random(0)
     for number, record in enumerate(itertools.cycle(played), 1):
-        agents = tuple(rng.sample(NAMES, len(bidders)))
+        agents = tuple(rng.sample(names, len(bidders)))
         seats = [seat._replace(agent=name) for seat, name in zip(record.seats, agents, strict=True)]
-        fixture = Fixture(number, record.fixture.seed, agents, round="ladder")
+        fixture = Fixture(number, record.fixture.seed, agents, round=ROUND)
         yield dataclasses.replace(record, fixture=fixture, seats=seats)
 
 
@@ -70,7 +77,19 @@ async def _host(store: Store, records: Iterator[GameRecord], games: int) -> list
         while not visiting.done():
             store.add(next(records))
             await asyncio.sleep(SECONDS_A_GAME)
-        return visiting.result()
+        store.save_round(dataclasses.replace(store.rounds()[ROUND], open=False))
+        download = await asyncio.to_thread(_download, url, len(store.numbers()))
+        return [*visiting.result(), download]
+
+
+def _download(url: str, games: int) -> Row:
+    with (
+        measure("Download of a round", "HTTP", games, "game") as row,
+        httpx2.stream("GET", f"{url}rounds/{ROUND}.sqlite", trust_env=False, timeout=120) as file,
+    ):
+        size = sum(map(len, file.raise_for_status().iter_raw()))
+    row.note = f"{size / 1e6:,.0f} MB, with the copy that the first visitor waits for"
+    return row
 
 
 def _visit(url: str, games: int) -> list[Row]:
@@ -96,8 +115,10 @@ def _visit(url: str, games: int) -> list[Row]:
             times = []
             with measure(f"{name}, {games:,} games", "HTTP", VISITS, "page") as row:
                 for visit in range(VISITS):
-                    time.sleep(MOMENT)  # So that no visit finds the page ready-made.
+                    # So that no visit finds the page ready-made.
+                    time.sleep(MOMENT if name == "Standings" else 2 * SECONDS_A_GAME)
                     times.append(fetch(path(visit)))
+            row.wall = sum(times)
             rows.append(_timed(row, times))
 
         # Each visit is timed from when it was due, so that waiting for a turn counts.
