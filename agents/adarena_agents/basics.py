@@ -6,7 +6,7 @@ import numpy as np
 
 from adarena import GENERIC, LEVELS, MAX_BID, GameInfo, Query, Report
 from adarena.arithmetic import targeted_ads
-from adarena.report import Floats
+from adarena.report import CONVERSIONS, Floats
 
 WORDS_LACKING = 2 - np.array(LEVELS)  # By query.
 _LOWEST, _HIGHEST = np.array(0.0), np.array(MAX_BID)  # NumPy would convert a float at every call.
@@ -39,5 +39,5 @@ class RecentSales:
     def pace(self, report: Report) -> float:
         """Add yesterday's sales, and return recent sales as a multiple of what capacity allows."""
         if report.day >= 2:
-            self.days.append(sum(report.conversions.tolist()))
+            self.days.append(sum(report.counts[CONVERSIONS].tolist()))
         return sum(self.days) / self._allowance
