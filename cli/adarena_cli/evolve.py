@@ -111,7 +111,11 @@ def evolve(
         "seats": seats,
         "agent": agent,
     }
-    changes = plain | {"rules": rules, "opponents": against, "ranges": _ranges(tune)}
+    changes: dict[str, Any] = plain | {
+        "rules": rules,
+        "opponents": against,
+        "ranges": _ranges(tune),
+    }
     recipe = Recipe.of(preset, **{k: value for k, value in changes.items() if value is not None})
     named = {
         "preset": None if preset == "default" else preset,

@@ -90,7 +90,7 @@ def owning_up(play: Play) -> Play:
                 for fault in seat.faults:
                     if fault.kind == "error" and seat.agent not in warned:
                         warned.add(seat.agent)
-                        text = "%s failed on day %d. Such games count as they fall:\n%s"
+                        text = "%s failed on day %d. Its failures distort the scores:\n%s"
                         log.warning(text, seat.agent, fault.day, fault.reason)
             yield record
 
