@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Callable
+from socket import SO_KEEPALIVE, SOL_SOCKET
 from typing import Final
 
 from adarena.loading import Bidder
@@ -81,6 +82,8 @@ class _Advertiser:
         async with asyncio.timeout(LOGIN_TIME) as login:
             reader, writer = await asyncio.open_connection(address.host, address.port)
             with contextlib.closing(writer):
+                # TACT is silent between games, so only the system can tell that the line is dead.
+                writer.get_extra_info("socket").setsockopt(SOL_SOCKET, SO_KEEPALIVE, 1)
                 writer.write(GREETING)
                 self._write = lambda envelope: writer.write(encoder.encode(envelope.seal()))
                 credentials = {"name": address.name, "password": address.password}

@@ -94,8 +94,14 @@ class _Line(Client):
         self, address: Address, on_frame: Callable[[str, bytes], None], **options: Any
     ) -> None:
         super().__init__(address, address.name, **options)
-        self._client.on_message = lambda _, __, sent: on_frame(sent.topic, bytes(sent.payload))
+        self._on_frame = on_frame
         self._client.on_publish = None
+
+    def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
+        try:
+            self._on_frame(message.topic, bytes(message.payload))
+        except Exception:  # paho would hand over the same frame for ever.
+            log.exception("A frame on %s could not be handled", message.topic)
 
     def post(self, topic: str, frame: bytes) -> None:
         """paho writes it in order, and drops it if the line is down."""

@@ -44,7 +44,12 @@ class AgentProcess:
         link, failures = self._link, 0
         while failures < STARTS:
             link.expect()
-            greeted, status, reason = await self._live()
+            try:
+                greeted, status, reason = await self._live()
+            except UserError as error:  # Its program is gone, or the machine has no room for it.
+                if not self.settled.is_set():
+                    raise
+                greeted, status, reason = False, None, str(error)
             if not self.settled.is_set() and self._sdk and status == os.EX_CONFIG:
                 raise UserError(self._last_words())
             failures = 0 if greeted else STARTS if status is None else failures + 1

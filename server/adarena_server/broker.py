@@ -8,7 +8,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Final
 
@@ -74,8 +74,8 @@ class _RefereesBroker(Broker):
     async def _broadcast_message(
         self, session: Session | None, topic: str | None, data: Any, force_qos: int | None = None
     ) -> None:
-        """Only wills come this way."""
-        if session:
+        """Only wills come this way. That of a line which a newer one has replaced is void."""
+        if session and self._sessions.get(session.client_id, [session])[0] is session:
             self._hear(session, topic, data)
 
     def _hear(self, session: Session, topic: str | None, frame: bytes | bytearray) -> None:
@@ -105,4 +105,6 @@ async def embedded_broker(links: Mapping[str, Link]) -> AsyncIterator[dict[str, 
         yield {key: Address("mqtt", HOST, broker.port, *login) for key, login in logins.items()}
     finally:
         broker.flush()
-        await broker.shutdown()
+        with suppress(TimeoutError):  # From Python 3.12 it waits even for lines with no login.
+            async with asyncio.timeout(1):
+                await broker.shutdown()

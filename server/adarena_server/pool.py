@@ -103,7 +103,7 @@ class Pool:
         in_order = not failure and not self._running
         if self._client:
             if in_order:
-                self._client.run(worker.close, self._id, on_error="ignore")
+                self._client.run(worker.close_aside, self._id, on_error="ignore")
             self._client.close()
         else:
             for local in self._workers:

@@ -10,18 +10,26 @@ import os
 import signal
 import subprocess
 import sys
-from typing import IO
+import threading
+from typing import IO, Final
+
+_TURN: Final = threading.Lock()
 
 
 def adopt(group: int) -> None:
     """Have this process group killed when the calling process ends."""
-    _pipe(os.getpid()).write(b"%d\n" % group)
+    _tell(group)
 
 
 def kill(group: int) -> None:
     """Kill an adopted group now, and forget it, since its id may come to mean another."""
     _kill(group)
-    _pipe(os.getpid()).write(b"%d\n" % -group)
+    _tell(-group)
+
+
+def _tell(number: int) -> None:
+    with _TURN:  # Or two threads start a reaper each, and the one that is dropped goes to work.
+        _pipe(os.getpid()).write(b"%d\n" % number)
 
 
 def _kill(group: int) -> None:

@@ -61,8 +61,13 @@ def play_batch(
 
 
 def close(pool: str) -> None:
-    for key in [key for key in _residents if key[0] == pool]:
+    for key in [key for key in list(_residents) if key[0] == pool]:
         _residents.pop(key).close()
+
+
+async def close_aside(pool: str) -> None:
+    """For Dask, which calls on its own event loop, where an arena's cannot run."""
+    await asyncio.to_thread(close, pool)
 
 
 def set_environment(environment: dict[str, str]) -> None:

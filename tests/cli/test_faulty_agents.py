@@ -123,3 +123,15 @@ def test_a_command_that_never_connects_misses_every_day_without_a_wait(play, tmp
     result = play("out", [command, "faulty.py:Flat"], "--deadline", 1000)
     assert result["gone"] == (0, 4 * DAYS)
     assert "no licence" in (tmp_path / "out/logs/gone.log").read_text()
+
+
+def test_a_command_that_cannot_be_started_again_holds_nobody_up(play, tmp_path):
+    source = (Path(__file__).parents[2] / "examples/bare_client.py").read_text()
+    vanish = '    if report["day"] == 5:\n        os.remove(__file__)\n        os._exit(1)\n'
+    bot = tmp_path / "bot"
+    bot.write_text(
+        f"#!{sys.executable}\n" + source.replace("    clicks =", vanish + "    clicks =")
+    )
+    bot.chmod(0o755)
+    assert play("out", ["exec:./bot", "faulty.py:Flat"], "--in-process")["bot"][1] >= 4 * LOST
+    assert "cannot run ./bot" in (tmp_path / "out/logs/bot.log").read_text()

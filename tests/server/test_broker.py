@@ -10,6 +10,7 @@ import pytest
 from adarena import Agent
 from adarena.client import connect
 from adarena.loading import load_agent
+from adarena.mqtt import Connection
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import pack
 from adarena_protocol.messages import Goodbye, Hello, Welcome
@@ -109,3 +110,24 @@ async def test_an_agent_reaches_only_its_own_topics(qos):
         assert (await anext(ada.messages)).payload == frame(Welcome(deadline=1))
         links["bob"].goodbye("Done.")
         assert (await anext(bob.messages)).payload == frame(Goodbye(text="Done."))
+
+
+async def test_a_frame_whose_handling_fails_is_logged_once_and_the_next_is_heard(caplog):
+    link, frames, up = Link("ada", deadline=1), asyncio.Queue(), asyncio.Event()
+
+    def on_frame(_, frame):
+        frames.put_nowait(frame)
+        raise KeyError("a bug")
+
+    async with embedded_broker({"ada": link}) as logins:
+        name = logins["ada"].name
+        connection = Connection(logins["ada"], [to_agent(name)], on_frame, lambda _: up.set())
+        running = asyncio.create_task(connection.run())
+        await up.wait()
+        connection.send(to_server(name), Hello())
+        assert await frames.get() == frame(Welcome(deadline=1))
+        link.goodbye("Done.")
+        assert await frames.get() == frame(Goodbye(text="Done."))
+        running.cancel()
+        await asyncio.wait([running])
+    assert caplog.text.count("KeyError: 'a bug'") == 2

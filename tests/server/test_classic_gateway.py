@@ -115,6 +115,23 @@ async def test_game_after_game_in_step(table, monkeypatch, answers_the_end, join
     assert list(map(bids, await playing)) == [[0, 1, 2, 3, 4, 5], [0, 11, 12, 13, 14, 15]]
 
 
+async def test_client_that_asks_to_join_after_the_next_game_began_gets_back_in_step(
+    table, monkeypatch
+):
+    monkeypatch.setattr(client, "REJOIN_TIME", 0.05)
+    peer = await table.log_in()
+    playing = table.start(games=2)
+    await bid_the_date(peer)
+    assert await peer.day() == 0
+    peer.bid(99)  # Its answer to the first game's final status.
+    assert await peer.day() == 1
+    peer.join()
+    peer.bid(11)
+    peer.bid(12)
+    await bid_the_date(peer, plus=11)
+    assert bids((await playing)[1])[2:] == [12, 13, 14, 15]
+
+
 async def test_late_bundle_misses_its_day_and_the_client_is_back_in_step(table):
     peer = await table.log_in()
     table.link.deadline = 0.5

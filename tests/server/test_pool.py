@@ -39,3 +39,6 @@ def test_killing_a_worker_changes_nothing_here_or_on_a_dask_cluster():
                 sorted((r.fixture.number, r.scores) for r in pool.play(FIXTURES[:4]))
                 == expected[:4]
             )
+        workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
+        left = [child.cmdline() for worker in workers for child in worker.children(recursive=True)]
+        assert [words for words in left if "adarena_server.litter" in words] == []

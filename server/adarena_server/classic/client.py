@@ -90,6 +90,7 @@ class Client:
         self._connection = connection
         self._session = secrets.token_hex(8)
         self._joins = False  # It asked to join its latest game.
+        self._owes_join = False  # A game has ended, and it has not asked for the next.
         self._held: deque[ServerMessage] | None = deque()  # None while a game may go on.
         self._game = self._seat = 0
         self._day = -1
@@ -110,6 +111,11 @@ class Client:
     def join(self) -> None:
         if self._held is not None:
             self._go_on(joined=True)
+        elif self._owes_join:
+            # Whatever it has sent since the last game ended still belonged to that one.
+            self._joins, self._orders = True, game.NO_CHANGE
+            self._unanswered = deque(range(self._day + 1))
+        self._owes_join = False
 
     def leave(self) -> None:
         self._cancel_timer()
@@ -178,7 +184,7 @@ class Client:
                 reports = game.write_report(message.report, self._seat) if message.report else []
                 day = message.report.day if message.report else self._day + 1
                 self._write([*reports, game.write_status(day, last=True)])
-                self._held = deque()
+                self._held, self._owes_join = deque(), True
                 self._await_join()
             case Welcome() if message.text:
                 self._connection.tell(admin.alert("Welcome", message.text))
