@@ -104,7 +104,7 @@ class WatchedSeat(LocalSeat):
             watchdog.running = None
         except Overdue as overdue:
             watchdog.running = None
-            frames = traceback.format_tb(overdue.__traceback__)[3:-1]
+            frames = traceback.format_tb(overdue.__traceback__)[4:-1]  # The agent's own.
             where = f". It was at:\n{''.join(frames).rstrip()}"
         if where or time.perf_counter() - watchdog.started > watchdog.deadline:
             self._strikes += 1

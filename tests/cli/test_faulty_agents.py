@@ -76,6 +76,7 @@ def test_a_faulty_agent_costs_only_itself_and_its_author_is_told_why(play, tmp_p
     assert "my own mistake" in logs["Raises"]
     assert "bid nan for flat/dvd" in logs["Nan"]
     assert "faulty.py" in logs["Hangs"]
+    assert not mode or "player.py" not in logs["Hangs"]
     assert 10**6 < len(logs["Floods"]) < 5 * 10**6
 
 
