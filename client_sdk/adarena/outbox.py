@@ -7,7 +7,7 @@ from typing import Final
 from adarena_protocol.frames import pack
 from adarena_protocol.messages import Message
 
-FULL: Final = 48  # Messages. The peer can work on these while the next are being made.
+FULL: Final = 32  # Messages. The peer can work on these while the next are being made.
 
 
 class Outbox:

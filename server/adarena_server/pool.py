@@ -16,6 +16,7 @@ from typing import Any, Final, Self
 
 import loky
 
+from adarena.outbox import FULL
 from adarena_protocol.errors import UserError
 from adarena_server import reaper, worker
 from adarena_server.fixtures import Fixture, GameRecord
@@ -26,7 +27,8 @@ __all__ = ["Pool", "Setup"]
 log = logging.getLogger("adarena")
 
 FIRST_BATCH: Final = 4
-MAX_BATCH: Final = 48  # Games in flight share MQTT frames, which is what makes the network cheap.
+# Games in flight share frames. Agents work on one frame while the referee fills the other.
+MAX_BATCH: Final = 2 * FULL
 CORES_PER_BROKER: Final = 4  # The agents' processes need cores too.
 DEATHS: Final = 5  # Workers that may die in a row before the pool gives up.
 START_ENV: Final = {
