@@ -39,7 +39,7 @@ def inputs(reader, seed):
     rng = random.Random(seed)
     while True:
         sample = rng.choice(reader.samples)
-        mutate = rng.choice([_values, _values, _spelling, _bytes])
+        mutate = rng.choice([_values, _values, _values, _repeats, _spelling, _bytes, _bytes])
         # A format cannot hold every value, as TOML has no null.
         with contextlib.suppress(TypeError, ValueError, OverflowError):
             yield mutate(reader, copy.deepcopy(sample), rng)[:MOST_BYTES]
@@ -61,15 +61,24 @@ def _values(reader, tree, rng):
     return reader.dump(tree)
 
 
+def _repeats(reader, tree, rng):
+    """Many of one item in a list, or of one value under new keys."""
+    parent, key = _place(tree, rng)
+    count = min(rng.choice(COUNTS), MOST_BYTES // (len(repr(parent[key])) + 10))
+    if isinstance(parent, list):
+        parent[key:key] = [parent[key]] * count
+    else:
+        parent |= {f"{key}{number}": parent[key] for number in range(count)}
+    return reader.dump(tree)
+
+
 def _change(parent, key, rng):
     value = parent[key]
     like = TEXTS if isinstance(value, str) else NUMBERS
     match rng.randrange(8):
         case 0:
             del parent[key]
-        case 1 if isinstance(parent, list):
-            parent[key:key] = [value] * min(rng.choice(COUNTS), MOST_BYTES // len(repr(parent)))
-        case 1:
+        case 1 if isinstance(parent, dict):
             parent[rng.choice(TEXTS)] = value
         case 2:
             parent[key] = copy.deepcopy(rng.choice([*ODD, [value], {"a": value}]))

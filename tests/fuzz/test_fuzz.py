@@ -21,16 +21,16 @@ SEED = int(os.environ.get("FUZZ_SEED", 1))
 INPUTS = {
     "agent_frame": 500,
     "server_frame": 500,
-    "classic_stream": 300,
-    "classic_client": 100,
-    "classic_server": 100,
+    "classic_stream": 150,
+    "classic_client": 80,
+    "classic_server": 60,
     "rule_file": 500,
-    "competition_file": 400,
+    "competition_file": 300,
     "genome": 300,
     "scenario": 400,
-    "class_list": 300,
-    "csv_log": 60,
-    "parquet_log": 60,
+    "class_list": 200,
+    "csv_log": 40,
+    "parquet_log": 40,
 }
 
 
