@@ -3,7 +3,9 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -36,6 +38,21 @@ def mosquitto_path():
 @pytest.fixture(scope="session")
 def chromium_path():
     return program("chromium", "chromium-browser", "google-chrome")
+
+
+def living(processes):
+    """The command lines of those that are still running after a fair while."""
+
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    give_up = time.monotonic() + 20
+    while any(map(alive, processes)) and time.monotonic() < give_up:
+        time.sleep(0.05)
+    return [process.cmdline() for process in processes if alive(process)]
 
 
 class Command:

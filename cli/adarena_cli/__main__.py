@@ -18,6 +18,7 @@ def run() -> None:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
     except BaseException as error:
         if _follows_interrupt(error):
+            sys.unraisablehook = lambda _: None  # Half-built objects fail in their finalisers.
             sys.exit(INTERRUPTED)
         raise
 
