@@ -130,7 +130,6 @@ class Connection:
         on_state: Callable[[bool], None],
         *,
         will: tuple[str, Message] | None = None,
-        tls: ssl.SSLContext | None = None,
         linger: Callable[[int], float] = lambda _: 0.0,
     ) -> None:
         self.up = False
@@ -139,7 +138,7 @@ class Connection:
         self._on_frame = on_frame
         self._on_state = on_state
         self._will = will
-        self._tls = tls or (tls_context(address.pin) if address.scheme == "mqtts" else None)
+        self._tls = tls_context(address.pin) if address.scheme == "mqtts" else None
         self._outbox = Outbox(lambda topic, frame: self._line.post(topic, frame), linger)
 
     def send(self, topic: str, message: Message) -> None:

@@ -1,8 +1,7 @@
-"""Carries links over one MQTT connection."""
+"""Carries a link over a connection of its own to a broker in another process."""
 
 import asyncio
-import ssl
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Final
 
@@ -25,61 +24,37 @@ def linger(links: Iterable[Link], ready: int) -> float:
 
 
 class MqttGateway:
-    """Run its `connection`. The links' clocks stop while that is down.
+    """Run its `connection`. The link's clock stops while that is down.
 
     Args:
         address: The server's own login.
-        links: By the name in their topics.
         admit: Sees each frame before it is decoded, and returns False to drop it.
     """
 
-    def __init__(
-        self,
-        address: Address,
-        links: Mapping[str, Link],
-        *,
-        admit: Callable[[Link, bytes], bool] = lambda link, frame: True,
-        tls: ssl.SSLContext | None = None,
-    ) -> None:
-        self._links = {to_server(name): link for name, link in links.items()}
-        self._admit = admit
+    def __init__(self, address: Address, link: Link, admit: Callable[[bytes], bool]) -> None:
+        self._link, self._admit = link, admit
         self.connection = Connection(
             address,
-            self._links,
+            [to_server(link.name)],
             self._on_frame,
             self._on_state,
-            tls=tls,
-            linger=partial(linger, links.values()),
+            linger=partial(linger, [link]),
         )
-        self._ways = {
-            link: partial(self.connection.send, to_agent(name)) for name, link in links.items()
-        }
-        self._away: set[Link] = set()
+        self._way = partial(self.connection.send, to_agent(link.name))
         self._grace: asyncio.TimerHandle | None = None
 
-    def _on_frame(self, topic: str, frame: bytes) -> None:
-        link = self._links.get(topic)
-        if link and self._admit(link, frame):
-            if link in self._away:
-                self._release(link)
+    def _on_frame(self, _: str, frame: bytes) -> None:
+        if self._admit(frame):
+            self._link.clock.release("outage")
             for message in unpack_from_agent(frame):
-                link.receive(message, self._ways[link])
+                self._link.receive(message, self._way)
 
     def _on_state(self, up: bool) -> None:
+        link = self._link
         if self._grace:
             self._grace.cancel()
         if up:
-            self._grace = asyncio.get_running_loop().call_later(GRACE, self._end_grace)
-            return
-        for link in [link for link, way in self._ways.items() if link.send is way]:
+            self._grace = asyncio.get_running_loop().call_later(GRACE, link.clock.release, "outage")
+        elif link.send is self._way:
             link.clock.hold("outage")
             link.online = False  # Its next hello then restarts its time, and gets what was lost.
-            self._away.add(link)
-
-    def _end_grace(self) -> None:
-        for link in list(self._away):
-            self._release(link)
-
-    def _release(self, link: Link) -> None:
-        self._away.remove(link)
-        link.clock.release("outage")

@@ -1,13 +1,13 @@
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from adarena_server.store import Store
+from tests.conftest import living
 
 BARE_CLIENT = f"exec:{sys.executable} {Path(__file__).parents[2] / 'examples/bare_client.py'}"
 
@@ -15,19 +15,6 @@ BARE_CLIENT = f"exec:{sys.executable} {Path(__file__).parents[2] / 'examples/bar
 def scores(folder):
     with Store(folder) as store:
         return store.results("tournament")
-
-
-def living(processes):
-    def alive(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    give_up = time.monotonic() + 20
-    while any(map(alive, processes)) and time.monotonic() < give_up:
-        time.sleep(0.05)
-    return [process.cmdline() for process in processes if alive(process)]
 
 
 def test_the_default_field_gives_the_same_games_over_mqtt_and_in_process(adarena, tmp_path):

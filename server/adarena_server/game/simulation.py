@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,12 +89,15 @@ def simulate(
     workers = workers or config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     # Threads are enough, because the engine plays a whole game without the interpreter's lock.
     with ThreadPoolExecutor(workers) as threads:
-        for first in range(0, games, _GAMES_AT_A_TIME):
-            numbers = range(first, min(first + _GAMES_AT_A_TIME, games))
-            for figures, users in threads.map(play, numbers):
-                for name, values in figures.items():
-                    result.totals[name].add(values)
-                result.profit.add((figures["revenue"] - figures["cost"]).sum(axis=1))
-                result.users.add(users)
-                on_game()
+        lots = (
+            range(n, min(n + _GAMES_AT_A_TIME, games)) for n in range(1, games, _GAMES_AT_A_TIME)
+        )
+        rest = chain.from_iterable(threads.map(play, numbers) for numbers in lots)
+        # The first may have to compile the engine, so it is played where Ctrl-C can reach it.
+        for figures, users in chain([play(0)], rest):
+            for name, values in figures.items():
+                result.totals[name].add(values)
+            result.profit.add((figures["revenue"] - figures["cost"]).sum(axis=1))
+            result.users.add(users)
+            on_game()
     return result

@@ -97,7 +97,7 @@ class Guest:
         self._stamp = secrets.token_hex(8)  # In every marker. The entrant can never see one.
         self._markers = itertools.count()
         self._latest, self._returned = b"", asyncio.Event()
-        self.connection = MqttGateway(login, {name: link}, admit=self._admit).connection
+        self.connection = MqttGateway(login, link, self._admit).connection
         link.listeners.append(self._note_presence)
 
     @property
@@ -122,7 +122,7 @@ class Guest:
             await asyncio.sleep(CUT_OFF)
             link.overdrawn.clear()
 
-    def _admit(self, link: Link, frame: bytes) -> bool:
+    def _admit(self, frame: bytes) -> bool:
         if self._stamp.encode() in frame:
             if self._latest in frame:  # A repeat of an earlier one vouches for nothing since.
                 self._returned.set()
