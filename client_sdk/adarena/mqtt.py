@@ -101,7 +101,7 @@ class _Line(Client):
         try:
             self._on_frame(message.topic, bytes(message.payload))
         except Exception:  # paho would hand over the same frame for ever.
-            log.exception("A frame on %s could not be handled", message.topic)
+            log.critical("A frame on %s could not be handled", message.topic, exc_info=True)
 
     def post(self, topic: str, frame: bytes) -> None:
         """paho writes it in order, and drops it if the line is down."""

@@ -69,12 +69,13 @@ def examples_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def call(examples_folder, tmp_path, monkeypatch, capsys):
+def call(examples_folder, tmp_path, monkeypatch, capsys, caplog):
     """Runs a command in this process, which spares its imports, and undoes what it sets."""
     monkeypatch.chdir(shutil.copytree(examples_folder, tmp_path / "copy"))
     monkeypatch.setattr(signal, "signal", lambda number, _: signal.getsignal(number))
     monkeypatch.setattr(os, "umask", lambda _: 0)
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
+    caplog.set_level(logging.NOTSET, "adarena")  # Which puts the level back afterwards.
 
     def call(words):
         monkeypatch.setattr(sys, "argv", ["adarena", *words])
