@@ -53,7 +53,7 @@ class Client(aiomqtt.Client):
             password=address.password or None,
             identifier=identifier,
             keepalive=KEEPALIVE,
-            tls_context=tls or (tls_context(address.pin) if address.scheme == "mqtts" else None),
+            tls_context=tls or _tls_context(address),
             tls_insecure=True if address.pin else None,  # A pin stands in for the host name.
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             **options,
@@ -138,7 +138,7 @@ class Connection:
         self._on_frame = on_frame
         self._on_state = on_state
         self._will = will
-        self._tls = tls_context(address.pin) if address.scheme == "mqtts" else None
+        self._tls = _tls_context(address)
         self._outbox = Outbox(lambda topic, frame: self._line.post(topic, frame), linger)
 
     def send(self, topic: str, message: Message) -> None:
@@ -198,9 +198,11 @@ def _honour_cancel() -> None:
         raise asyncio.CancelledError
 
 
-def tls_context(pin: str | None) -> ssl.SSLContext:
-    """Trusts the pinned certificate alone, or else the system's authorities."""
-    if pin is None:
+def _tls_context(address: Address) -> ssl.SSLContext | None:
+    """For mqtts: trusts the pinned certificate alone, or else the system's authorities."""
+    if address.scheme != "mqtts":
+        return None
+    if (pin := address.pin) is None:
         return ssl.create_default_context()
 
     class Pinned(ssl.SSLSocket):

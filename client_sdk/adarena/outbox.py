@@ -11,7 +11,7 @@ FULL: Final = 32  # Messages. The peer can work on these while the next are bein
 
 
 class Outbox:
-    """Whatever is sent to a topic in one turn of the event loop leaves in one frame.
+    """What is sent to a topic in one turn of the event loop leaves together, `FULL` at a time.
 
     Args:
         publish: Called with each topic and frame.

@@ -63,9 +63,8 @@ class _RefereesBroker(Broker):
                 self.put_nowait(message)
 
         session.delivered_message_queue = Handover()
-        session.keep_alive = (
-            0  # A timer for every packet. On loopback, a dead peer's socket closes.
-        )
+        # It costs a timer for every packet, and on loopback a dead peer's socket closes anyway.
+        session.keep_alive = 0
         return True
 
     async def _topic_filtering(self, session: Session, topic: str, action: Action) -> bool:

@@ -80,9 +80,7 @@ def ranked(
     return table
 
 
-def standings(
-    results: Iterable[tuple[int, str, float, int]], days: float = math.inf
-) -> list[Standing]:
+def standings(results: Iterable[tuple[int, str, float, int]], days: int) -> list[Standing]:
     """Best first, from the game, agent, score and missed days of each seat, in games of `days`.
 
     An agent with several seats in a game has their mean as its score for it.

@@ -1,6 +1,7 @@
 """A link and an SDK session, paired without a network so that messages can go astray at will."""
 
 import asyncio
+import math
 import random
 import time
 from contextlib import contextmanager
@@ -140,27 +141,25 @@ async def test_the_clock_stands_still_during_an_outage():
     assert (await playing).missed == RULES.days
 
 
-async def test_reconnecting_cannot_hold_a_game_up_for_ever():
-    link = Link("a", deadline=0.02)
-    manual(link)
-    playing = asyncio.create_task(game(link))
-    while not playing.done():
-        link.receive(Hello(session=str(time.time())))
-        await asyncio.sleep(0.002)
-    assert playing.result().missed == RULES.days
-
-
-async def test_reconnecting_buys_time_for_one_long_thought_a_game_and_not_one_a_day():
-    link = Link("a", deadline=0.05)
+async def missed_while_reconnecting(deadline, deadlines_of_thought):
+    link = Link("a", deadline=deadline)
     manual(link)
     playing = asyncio.create_task(game(link))
     while not playing.done():
         link.receive(Hello(session=str(time.time())))
         for seat in list(link.seats.values()):
-            if link.clock.now() - seat.asked > 3 * link.deadline:
+            if link.clock.now() - seat.asked > deadlines_of_thought * deadline:
                 link.receive(Bundle(game=seat.game, day=seat.day))
         await asyncio.sleep(0.002)
-    assert playing.result().missed >= RULES.days - 2
+    return playing.result().missed
+
+
+async def test_reconnecting_cannot_hold_a_game_up_for_ever():
+    assert await missed_while_reconnecting(0.02, math.inf) == RULES.days
+
+
+async def test_reconnecting_buys_time_for_one_long_thought_a_game_and_not_one_a_day():
+    assert await missed_while_reconnecting(0.05, 3) >= RULES.days - 2
 
 
 async def test_the_first_bundle_of_a_day_counts_and_others_are_refused():

@@ -9,7 +9,9 @@ def test_intervals_and_gaps_agree_with_scipy():
     rng = np.random.default_rng(1)
     market = rng.normal(0, 10, 20)
     scores = {name: market + rng.normal(mean, 1, 20) for name, mean in (("a", 0), ("b", 3))}
-    best, rest = standings((g, name, s[g], 1) for name, s in scores.items() for g in range(20))
+    best, rest = standings(
+        [(g, name, s[g], 1) for name, s in scores.items() for g in range(20)], days=60
+    )
     low, high = stats.ttest_1samp(scores["b"], 0).confidence_interval()
     assert (best.agent, best.games, best.missed) == ("b", 20, 20)
     assert (best.mean - best.ci95, best.mean + best.ci95) == pytest.approx((low, high))
@@ -30,7 +32,10 @@ def test_equal_agents_who_share_some_games_differ_one_time_in_twenty():
 
 
 def test_one_game_gives_no_interval():
-    assert [row.ci95 for row in standings([(1, "a", 5.0, 0), (1, "b", 4.0, 0)])] == [None, None]
+    assert [row.ci95 for row in standings([(1, "a", 5.0, 0), (1, "b", 4.0, 0)], days=60)] == [
+        None,
+        None,
+    ]
 
 
 def test_an_agent_that_missed_every_day_stands_below_one_that_lost_money():

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Final
 
 from adarena_lab.champion.sparring import AGENTS, RULE_SETS, Sparring
-from adarena_lab.evolution.coordinator import CANDIDATE, Coordinator, Progress
+from adarena_lab.evolution.coordinator import CANDIDATE, Coordinator
 from adarena_lab.evolution.journal import Journal, Run
 from adarena_lab.evolution.recipe import Recipe
 from adarena_lab.evolution.trials import Trial
 from adarena_server.fixtures import Fixture, GameRecord
 from adarena_server.game.rules import load_rules
 from adarena_server.pool import Pool
+from adarena_server.progress import Progress
 from adarena_server.roster import Entry, Setup
 
 RANGES: Final[dict[str, dict[str, tuple[float, float]]]] = {

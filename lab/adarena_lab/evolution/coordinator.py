@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Final
 
@@ -17,6 +16,7 @@ from adarena_lab.evolution.recipe import OPTIMISERS, Recipe
 from adarena_lab.evolution.subjects import Genomes, Settings, Subject
 from adarena_lab.evolution.trials import Play, Rival, Trial
 from adarena_protocol.errors import UserError
+from adarena_server.progress import Progress, silent
 from adarena_server.roster import Entry, parse_roster
 from adarena_server.seeds import derive_seed
 
@@ -24,13 +24,6 @@ CANDIDATE: Final = "candidate"
 FINALISTS: Final = 8
 HEATS: Final = (1, 2, 4)  # Their relative lengths. Each halves the field.
 RACE_SHARE: Final = 0.05  # Of the training games.
-
-# Given a label, a total and the number done, it yields the call that counts one more.
-Progress = Callable[[str, int, int], AbstractContextManager[Callable[[], None]]]
-
-
-def silent(label: str, total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
-    return nullcontext(lambda: None)
 
 
 class Coordinator:

@@ -1,6 +1,5 @@
 """All that decides the result of a run. Where the games are played is no part of it."""
 
-from pathlib import Path
 from typing import Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -8,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from adarena_agents.evolved import Encoding
 from adarena_lab.evolution.optimisers import CmaEs, Genetic, Independent, Marleda, Optimiser
 from adarena_lab.evolution.optimisers.base import Selection
+from adarena_lab.lineup import RulesLike, as_rules
 from adarena_protocol.errors import UserError, explain
-from adarena_server.game.rules import Rules, load_rules
+from adarena_server.game.rules import Rules
 
 OptimiserName = Literal["marleda", "independent", "ga", "cmaes"]
 OPTIMISERS: Final[dict[OptimiserName, type[Optimiser]]] = {
@@ -75,14 +75,14 @@ class Recipe(BaseModel):
 
     @classmethod
     def of(
-        cls, preset: Preset = "default", *, rules: Rules | str | Path = "tac2010", **changes: Any
+        cls, preset: Preset = "default", *, rules: RulesLike = "tac2010", **changes: Any
     ) -> Self:
         """A preset with some changes. Raises UserError.
 
         Unless `seats` is given, candidates take half of the table, and four seats at most. The
         thesis's take eight, less up to half for any opponents that are named.
         """
-        rules = rules if isinstance(rules, Rules) else load_rules(rules)
+        rules = as_rules(rules)
         table = min(rules.advertisers, 8)
         wanted = len(changes.get("opponents", ())) if preset == "thesis" else table
         seats = max(table - wanted, table // 2, 1) if wanted else 8

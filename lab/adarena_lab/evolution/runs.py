@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from adarena_lab.evolution.coordinator import Coordinator, Progress, silent
+from adarena_lab.evolution.coordinator import Coordinator
 from adarena_lab.evolution.journal import BEST, REPORT, Journal, Outcome, Run
 from adarena_lab.evolution.recipe import Recipe
 from adarena_server.game.rules import Rules
 from adarena_server.pool import Pool
+from adarena_server.progress import Progress, silent
 from adarena_server.roster import Entry, Setup
 
 

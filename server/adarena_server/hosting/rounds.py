@@ -5,8 +5,7 @@ import dataclasses
 import itertools
 import shlex
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from typing import Final
 
 from adarena_protocol.errors import UserError
@@ -16,14 +15,12 @@ from adarena_server.hosting.competition import Competition
 from adarena_server.hosting.floor import Floor
 from adarena_server.hosting.house import House
 from adarena_server.hosting.telemetry import tell
+from adarena_server.progress import Progress
 from adarena_server.schedule import schedule
 from adarena_server.seeds import new_seed
 from adarena_server.store import Round, Store
 
 MAX_GAMES: Final = 100_000  # In one round, whose schedule is held in memory.
-
-# Given a label, a total and how many are done, yields the call that adds one.
-Progress = Callable[[str, int, int], AbstractContextManager[Callable[[], None]]]
 
 
 def field_size(entrants: int, games: int, seats: int) -> int:

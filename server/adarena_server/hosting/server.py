@@ -21,8 +21,9 @@ from adarena_server.hosting.house import House
 from adarena_server.hosting.ladder import Practice
 from adarena_server.hosting.lobby import Lobby
 from adarena_server.hosting.programme import Programme
-from adarena_server.hosting.rounds import Book, Progress, Rounds
+from adarena_server.hosting.rounds import Book, Rounds
 from adarena_server.hosting.telemetry import Metrics, logging_to, tell
+from adarena_server.progress import Progress, silent
 from adarena_server.store import Store
 from adarena_server.web.live import Live, RunningGame
 from adarena_server.web.process import serve_site
@@ -48,7 +49,7 @@ async def serving(
     *,
     games: int | None = None,
     site_port: int | None = None,
-    progress: Progress = lambda *_: contextlib.nullcontext(lambda: None),
+    progress: Progress = silent,
 ) -> AsyncIterator[Server]:
     """Run the broker, the site and the referee during the block.
 

@@ -13,7 +13,7 @@ from adarena.report import CLICKS, COST
 from adarena_protocol.queries import Query
 from adarena_server.fixtures import Fault, unpack_history
 from adarena_server.game.rules import Rules
-from adarena_server.standings import standings
+from adarena_server.standings import round_standings
 from adarena_server.web import ledger
 from adarena_server.web.app import create_app
 from adarena_server.web.figures import window_sales
@@ -49,7 +49,7 @@ def test_standings_agree_with_the_commands_as_games_arrive_in_any_order(
         for record in batch:
             contest.store.add(record)
         shown = client.get("/api/standings").json()["standings"]
-        expected = standings(contest.store.results("qualifying"))
+        expected = round_standings(contest.store, "qualifying")
         for row, standing in zip(shown, expected, strict=True):
             row["significant"] = bool(row["significant"])
             assert row == pytest.approx({key: getattr(standing, key) for key in row})

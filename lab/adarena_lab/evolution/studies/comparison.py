@@ -7,11 +7,11 @@ from typing import Final
 import numpy as np
 
 from adarena_lab.evolution import figures, trials
-from adarena_lab.evolution.coordinator import Progress, silent
 from adarena_lab.evolution.landscapes import Valleys, descend
 from adarena_lab.evolution.optimisers import Search
 from adarena_lab.evolution.recipe import OPTIMISERS, OptimiserName, Recipe
 from adarena_lab.evolution.studies.study import Estimate, Findings, Study, Table
+from adarena_server.progress import Progress, silent
 
 GENES: Final = 12
 GROUPS: Final = (1, 2, 4)

@@ -10,10 +10,10 @@ from typing import Final, NamedTuple, Self
 from numpy.typing import ArrayLike
 
 from adarena_lab.evolution import runs
-from adarena_lab.evolution.coordinator import Progress, silent
 from adarena_lab.evolution.recipe import Recipe
 from adarena_protocol.errors import UserError
 from adarena_server.files import lock_folder, write_atomically
+from adarena_server.progress import Progress, silent
 from adarena_server.seeds import derive_seed
 from adarena_server.standings import interval
 
