@@ -100,3 +100,15 @@ def test_rule_learnt_from_a_tournament_earns_more_from_its_live_bidders(adarena,
         compare_tournaments(
             tmp_path / "before", tmp_path / "after", load_rules(tmp_path / "learnt.toml")
         )
+
+
+def test_practice_after_the_final_does_not_replace_it_as_the_log(adarena, tmp_path):
+    (tmp_path / "short.toml").write_text("days = 3")
+    adarena("tournament", "--games", 2, "--in-process", "--rules", "short.toml", "--out", "course")
+    log, rules = read_tournament(tmp_path / "course")
+    with Store(tmp_path / "course", write=True) as store:
+        store.save_round(Round("ladder", rules.replace(squashing=0.5), seed=1, games=None))
+        record = store.record(1)
+        store.add(replace(record, fixture=replace(record.fixture, number=9, round="ladder")))
+    again, same_rules = read_tournament(tmp_path / "course")
+    assert (again.cost.sum(), same_rules) == (log.cost.sum(), rules)

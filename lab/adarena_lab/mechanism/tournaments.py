@@ -13,7 +13,7 @@ from adarena_protocol.queries import LEVELS, QUERIES
 from adarena_server.fixtures import unpack_history
 from adarena_server.game.market import ranking_weights
 from adarena_server.game.rules import Rules
-from adarena_server.store import Round, Store
+from adarena_server.store import Round, Store, latest_round
 
 MAX_GAMES = 200
 AUCTION = {"squashing", "weights", "regular_reserve", "promoted_premium", "promoted_reserve"}
@@ -115,7 +115,8 @@ def _totals(store: Store) -> dict[tuple[int, tuple[str, ...]], tuple[float, int,
 
 
 def _latest_round(store: Store) -> Round:
-    played = [one for one in store.rounds().values() if store.numbers(one.name)]
-    if not played:
+    rounds = store.rounds()
+    name = latest_round(one for one in rounds.values() if store.numbers(one.name))
+    if name is None:
         raise UserError(f"{store.folder} has no finished games yet")
-    return played[-1]
+    return rounds[name]
