@@ -16,6 +16,7 @@ import adarena_lab
 from adarena_lab.lineup import FIELD, rivals
 from adarena_lab.rl import AdArenaEnv, AdArenaParallelEnv, AdArenaVectorEnv
 from adarena_server.game.game import Game
+from adarena_server.game.history import History
 from benchmarks.measure import Row, adarena, measure
 
 PAIRS = (("pacer", "pacer@pace=1.1"), ("value", "value@fraction=0.4"), ("pacer", "margin"))
@@ -129,9 +130,12 @@ def _step_and_day(env: Any, seed: int, actions: Sequence[Any]) -> tuple[float, f
         env.reset(seed=seed)
         _cpu(env.step, calls)
     played = [each.args for each in days.call_args_list]
-    again = {game: Game(game.rules, game.seed) for game in {game for game, _ in played}}
+    # The recording grows the heap, and whichever side came last would pay for the fresh pages.
+    empty = History.empty
+    with mock.patch.object(History, "empty", lambda *size: History(*map(np.copy, empty(*size)))):
+        again = {game: Game(game.rules, game.seed) for game in {game for game, _ in played}}
+        env.reset(seed=seed)
     replay = [(again[game], bundles) for game, bundles in played]
-    env.reset(seed=seed)
     return _cpu(env.step, calls) / len(played), _cpu(Game.step, replay) / len(played)
 
 
