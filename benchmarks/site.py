@@ -22,6 +22,7 @@ from adarena_server.results.store import Round, Store
 from adarena_server.web.app import SHARED_FOR
 from adarena_server.web.live import Live, RunningGame
 from adarena_server.web.process import serve_site
+from adarena_server.web.view_data import MOST_TO_DOWNLOAD
 from benchmarks.measure import Row, adarena, measure
 
 ROUND = "earlier"
@@ -77,8 +78,10 @@ async def _host(store: Store, records: Iterator[GameRecord], games: int) -> list
         while not visiting.done():
             store.add(next(records))
             await asyncio.sleep(SECONDS_A_GAME)
+        if (stored := len(store.numbers())) > MOST_TO_DOWNLOAD:
+            return visiting.result()
         store.save_round(dataclasses.replace(store.rounds()[ROUND], open=False))
-        download = await asyncio.to_thread(_download, url, len(store.numbers()))
+        download = await asyncio.to_thread(_download, url, stored)
         return [*visiting.result(), download]
 
 

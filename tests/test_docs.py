@@ -38,11 +38,6 @@ NOT_RUN = {
 # Given last to each command that has the option, so that they override the page's own figures.
 SMALL = {
     "--games": 4,
-    "--generations": 1,
-    "--population": 4,
-    "--games-each": 1,
-    "--runs": 1,
-    "--rounds": 1,
     "--mixtures": 1,
     "--days": 20,
     "--workers": 1,

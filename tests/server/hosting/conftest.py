@@ -19,8 +19,6 @@ from adarena_server.results.store import Store
 
 
 class Flat(Agent):
-    interleave = True
-
     def bid(self, report):
         return Bids(bid=[1.0] * 16)
 

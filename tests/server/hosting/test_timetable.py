@@ -167,7 +167,7 @@ async def test_a_stuck_entrant_holds_up_only_its_own_games(host, gate):
     async with host.playing(games=4) as (_, games):
         host.connect("stuck", gate.agent)
         for name in names:
-            host.connect(name)
+            host.connect(name, "value")  # A rival that cannot interleave waits in its one game.
         await host.until(lambda: len(host.events("game_stored")) == 4)
         assert not host.seats("stuck")
         gate.opened.set()
