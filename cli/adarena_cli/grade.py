@@ -35,7 +35,7 @@ def grade(
     ],
     games: Annotated[
         int | None,
-        typer.Option(min=1, max=20_000, help="For each team. Default: 512, to settle the ranks."),
+        typer.Option(min=1, max=20_000, help="For each team. Default: 640, to settle the ranks."),
     ] = None,
     seed: Seed = None,
     rules: Annotated[

@@ -79,11 +79,12 @@ class Bidder:
             yield PrivateClass(self.cls, [self.scope] if self.imports else [])
         elif self.imports:
             with self.imports.borrow() as (cls, modules):
-                generators = [OwnGenerators(seed)] if self.imports.draws else []
-                yield PrivateClass(cls, [modules, *generators])
+                scopes: list[Scope] = [] if modules.kept else [modules]
+                scopes += [OwnGenerators(seed)] if self.imports.draws else []
+                yield PrivateClass(cls, scopes)
         else:
             variables = OwnVariables(self.cls)
-            scopes: list[Scope] = [variables] if variables.copies else []
+            scopes = [variables] if variables.copies else []
             scopes += [OwnGenerators(seed)] if variables.names & DRAWING_NAMES else []
             try:
                 yield PrivateClass(self.cls, scopes)

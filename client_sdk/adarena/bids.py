@@ -12,6 +12,8 @@ from adarena_protocol.queries import GENERIC, PRODUCTS, QUERIES, Query
 
 PerQuery = float | str | Sequence[Any] | NDArray[Any] | Mapping[Any, Any]
 
+_query_number = lru_cache(maxsize=256)(Query.parse)
+
 
 class Bids:
     """Changes to the standing orders: whatever is left out, or None, stays as it was.
@@ -113,9 +115,11 @@ def _listed(values: Any) -> list[Any]:
         return listed if values.ndim else [listed] * len(QUERIES)
     if isinstance(values, list):
         return values.copy()
-    if isinstance(values, Mapping):
-        by_query = {Query.parse(query): value for query, value in values.items()}
-        return [by_query.get(query) for query in QUERIES]
+    if isinstance(values, (dict, Mapping)):  # The test for a plain `dict` is far quicker.
+        listed = [None] * len(QUERIES)
+        for query, value in values.items():
+            listed[_query_number(query)] = value
+        return listed
     return [values] * len(QUERIES) if np.isscalar(values) else list(values)
 
 

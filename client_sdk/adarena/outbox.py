@@ -7,7 +7,7 @@ from typing import Final
 from adarena_protocol.frames import pack
 from adarena_protocol.messages import Message
 
-FULL: Final = 32  # Messages. This many do not wait for more to share their frame.
+FULL: Final = 64  # Messages. This many do not wait for more to share their frame.
 
 
 class Outbox:

@@ -66,10 +66,12 @@ class Players:
         self, reports: Sequence[DailyReport], wanted: Callable[[int], bool] = lambda game: True
     ) -> Iterator[list[Answer]]:
         """Yield the answers of each call. Each game's reports must come once and in order."""
-        if not self._batches:
+        if not self._batches or (len(reports) == 1 and not self._rows[reports[0].game].cohort):
             for report in reports:
                 if wanted(report.game):
                     yield [self._alone(report.game).answer(Report.from_message(report))]
+                    if self._batches:
+                        self._rows[report.game].seen.append(report)
             return
         by_day = defaultdict[int, list[DailyReport]](list)
         for report in reports:

@@ -3,10 +3,10 @@
 import logging
 import secrets
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from adarena.loading import Bidder
 from adarena.players import Players
@@ -32,11 +32,10 @@ log = logging.getLogger("adarena")
 @dataclass(slots=True)
 class OpenGame:
     next_day: int = 0
-    over: bool = False
     answer: Answer | None = None  # The latest, in case the server asks again.
 
 
-Job = tuple[OpenGame, DailyReport | GameEnd]
+Job = DailyReport | GameEnd
 
 
 class Accepted(NamedTuple):
@@ -81,17 +80,16 @@ class Session:
                 case DailyReport() if game := games.get(message.game):
                     if message.day == game.next_day:
                         game.next_day += 1
-                        jobs.append((game, message))
+                        jobs.append(message)
                     elif game.answer and game.answer.day == message.day:
                         repeats.append(game.answer)
                 case GameStart() if message.game not in games and message.game not in self._ended:
                     params = message.params if self._obey_params else None
                     self._players.start(message.game, message.info, params, message.number)
                     games[message.game] = OpenGame()
-                case GameEnd() if game := games.pop(message.game, None):
+                case GameEnd() if games.pop(message.game, None):
                     self._ended.append(message.game)
-                    game.over = True
-                    jobs.append((game, message))
+                    jobs.append(message)
                 case Welcome():
                     if message.text and message != self.welcome:
                         log.info("%s", message.text)
@@ -102,33 +100,30 @@ class Session:
                     self.goodbye = message
         return accepted
 
-    def play(self, jobs: Iterable[Job]) -> Iterator[list[AgentMessage]]:
+    def play(self, jobs: Iterable[Job]) -> Iterator[Sequence[AgentMessage]]:
         """Run the agent. Yields what to send after each call of its code."""
-        for is_end, run in groupby(jobs, lambda job: isinstance(job[1], GameEnd)):
-            yield from (self._end if is_end else self._answer)(run)
+        games = self._games
+        for kind, run in groupby(jobs, type):
+            alike: list[Any] = list(run)
+            if kind is GameEnd:
+                yield from self._end(alike)
+                continue
+            # Once a game is over its late reports are skipped, since other games are waiting.
+            for answers in self._players.answer(alike, games.__contains__):
+                for answer in answers:
+                    if game := games.get(answer.game):
+                        game.answer = answer
+                    if type(answer) is Failure:
+                        log.warning("No bundle on day %d: %s", answer.day, answer.reason)
+                yield answers
 
-    def _answer(self, jobs: Iterable[Job]) -> Iterator[list[AgentMessage]]:
-        games, reports = {}, []
-        for game, message in jobs:
-            if isinstance(message, DailyReport):
-                games[message.game] = game
-                reports.append(message)
-        # Once a game is over its late reports are skipped, since other games are waiting.
-        for answers in self._players.answer(reports, lambda id: not games[id].over):
-            for answer in answers:
-                games[answer.game].answer = answer
-                if isinstance(answer, Failure):
-                    log.warning("No bundle on day %d: %s", answer.day, answer.reason)
-            yield [*answers]
-
-    def _end(self, jobs: Iterable[Job]) -> Iterator[list[AgentMessage]]:
-        for _, message in jobs:
-            if isinstance(message, GameEnd):
-                if fault := self._players.end(message.game, message.report):
-                    log.error("%s", fault)
-                if message.report:
-                    log.info("%s", _outcome(message, message.report.balance))
-                    yield [Done(game=message.game, error=fault or "")]
+    def _end(self, ends: Iterable[GameEnd]) -> Iterator[list[Done]]:
+        for end in ends:
+            if fault := self._players.end(end.game, end.report):
+                log.error("%s", fault)
+            if end.report:
+                log.info("%s", _outcome(end, end.report.balance))
+                yield [Done(game=end.game, error=fault or "")]
 
 
 def _outcome(end: GameEnd, score: float) -> str:

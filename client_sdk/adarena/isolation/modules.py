@@ -49,22 +49,22 @@ class OwnModules:
         self._names = {entry.removesuffix(".py") for entry in os.listdir(folder)}  # noqa: PTH208
         self._in_the_way: list[str] = []  # Other modules of the user's that have our names.
         self._count = -1  # Of `sys.modules` when we last looked through it.
-        self._kept = False
+        self.kept = False
         importlib.invalidate_caches()
 
     def keep(self) -> None:
         """Enter for good, in a process that is this agent's alone. Its threads can then import."""
         with self._turn:
             self._push()
-            self._kept = True
+            self.kept = True
 
     def __enter__(self) -> None:
-        if not self._kept:
+        if not self.kept:
             self._turn.acquire()
             self._push()
 
     def __exit__(self, *_: object) -> None:
-        if self._kept:
+        if self.kept:
             return
         try:
             self._entered.pop()._put_back()

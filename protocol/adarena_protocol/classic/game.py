@@ -314,4 +314,5 @@ def read_bundle(node: Node, earlier: Bundle = NO_CHANGE) -> Bundle:
             ad[query] = shown
     total = node.get("campaignDailySpendLimit", float, math.nan)
     total_limit = earlier.total_limit if math.isnan(total) else max(total, 0.0)
-    return Bundle.model_construct(bid=bid, ad=ad, limit=limit, total_limit=total_limit)
+    orders = {"bid": bid, "ad": ad, "limit": limit, "total_limit": total_limit}
+    return earlier.model_copy(update=orders)

@@ -10,7 +10,7 @@ import numpy as np
 from adarena.batch import BatchBids, BatchInfo
 from adarena.report import BatchReport, Ints, Report
 from adarena_protocol.errors import UserError
-from adarena_protocol.messages import Bundle, GameInfo
+from adarena_protocol.messages import Bundle, DailyReport, GameInfo
 from adarena_protocol.queries import QUERIES
 from adarena_server.game.history import History
 from adarena_server.game.kernel.custom import FAULTS, compile_auction
@@ -109,6 +109,26 @@ class GameBatch:
             self._positions.take(public, 0),
             self._ads.take(public, 0),
         )
+
+    def messages(self, rows: Rows, ids: Sequence[int]) -> list[DailyReport]:
+        """The same as messages, with each row's id. A game's seats share its public tables."""
+        history, day, messages = self.history, max(self.day - 1, 0), []
+        counts, amounts = history.counts[:, day], history.amounts[:, day]
+        positions = [table.tobytes() for table in history.positions[:, day]]
+        ads = [table.tobytes() for table in history.ads[:, day]]
+        for id, row in zip(ids, rows.seats.tolist(), strict=True):
+            game, _ = place = divmod(row, self.rules.advertisers)
+            fields = {
+                "game": id,
+                "day": self.day,
+                "balance": self.balances.item(row),
+                "counts": counts[place].tobytes(),
+                "amounts": amounts[place].tobytes(),
+                "positions": positions[game],
+                "ads": ads[game],
+            }
+            messages.append(fields)
+        return list(map(DailyReport.__pydantic_validator__.validate_python, messages))
 
     def order_bundles(self, rows: Rows, bundles: Sequence[Bundle | None]) -> None:
         """Change these rows' standing orders from tomorrow."""

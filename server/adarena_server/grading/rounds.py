@@ -18,7 +18,7 @@ from adarena_server.results.store import Store
 from adarena_server.running.parallel import Parallel
 from adarena_server.running.roster import HEURISTICS, Entry, parse_roster
 
-DEFAULT_GAMES: Final = 512  # For each team.
+DEFAULT_GAMES: Final = 640  # For each team.
 
 
 def markets_for(games: int | None, rules: Rules) -> int:

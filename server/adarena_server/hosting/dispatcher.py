@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
 from adarena import GameInfo, Report
-from adarena_protocol.messages import GameResult
+from adarena_protocol.messages import DailyReport, GameResult
 from adarena_server.game.rules import Rules
 from adarena_server.game.seeds import new_seed
 from adarena_server.hosting.competition import Competition
@@ -53,7 +53,7 @@ class _SeatAwaitingStore:
     """A seat that is told its score only once the game is safely stored."""
 
     def __init__(self, seat: Seat, drawn: DrawnGame) -> None:
-        self.seat = seat
+        self.seat, self.game = seat, seat.game
         self.response_times = seat.response_times
         self.last: Report | None = None
         self._drawn = drawn
@@ -61,7 +61,7 @@ class _SeatAwaitingStore:
     def start(self, info: GameInfo, params: Mapping[str, Any]) -> None:
         self.seat.start(info, params)
 
-    def ask(self, report: Report, reply: Reply) -> None:
+    def ask(self, report: DailyReport, reply: Reply) -> None:
         self._drawn.day = report.day
         self.seat.ask(report, reply)
 

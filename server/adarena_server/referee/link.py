@@ -65,12 +65,12 @@ class LinkSeat:
         self.messages.append(start)
         self._link._open(self)
 
-    def ask(self, report: Report, reply: Reply) -> None:
+    def ask(self, report: DailyReport, reply: Reply) -> None:
         if self.forfeit:
             reply(self.forfeit)
             return
         self.turn.day, self.reply = report.day, reply
-        self.messages.append(report.to_message(self.game))
+        self.messages.append(report)
         self._link._ask(self)
 
     def end(self, report: Report | None, result: GameResult | None = None) -> None:

@@ -96,6 +96,7 @@ class _OwnTimeSeats:
     def __init__(self, referee: Referee, seats: Mapping[Place, Seat]) -> None:
         self._referee, self.seats = referee, seats
         self._rows = referee.games.rows(list(seats))
+        self._ids = [seat.game for seat in seats.values()]
         self._answers: list[Bundle | Miss] = [Miss("absent", "")] * len(seats)
         self._replies = [partial(self._reply, row) for row in range(len(seats))]
         self.waiting = 0
@@ -105,7 +106,7 @@ class _OwnTimeSeats:
 
     def ask(self) -> None:
         self.waiting = len(self.seats)
-        reports = self._referee.games.reports(self._rows).split()
+        reports = self._referee.games.messages(self._rows, self._ids)
         for seat, report, reply in zip(self.seats.values(), reports, self._replies, strict=True):
             seat.ask(report, reply)
 

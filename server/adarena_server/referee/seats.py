@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from adarena import GameInfo, Report
 from adarena.loading import Bidder
 from adarena.player import Player
-from adarena_protocol.messages import Bundle
+from adarena_protocol.messages import Bundle, DailyReport
 from adarena_server.referee.records import Miss
 
 Reply = Callable[[Bundle | Miss], None]
@@ -16,11 +16,12 @@ Reply = Callable[[Bundle | Miss], None]
 class Seat(Protocol):
     """One agent's place in one game."""
 
+    game: int  # The id that its reports carry.
     response_times: list[float]
 
     def start(self, info: GameInfo, params: Mapping[str, Any]) -> None: ...
 
-    def ask(self, report: Report, reply: Reply) -> None:
+    def ask(self, report: DailyReport, reply: Reply) -> None:
         """Call `reply` exactly once, now or later, with a valid bundle or the reason for none."""
 
     def end(self, report: Report | None) -> str | None:
@@ -29,6 +30,8 @@ class Seat(Protocol):
 
 class LocalSeat:
     """Calls the agent directly, with no deadline. With `catch=False` its exceptions propagate."""
+
+    game = 0
 
     def __init__(self, bidder: Bidder, *, catch: bool = True, number: int = 0) -> None:
         self.response_times: list[float] = []
@@ -44,8 +47,8 @@ class LocalSeat:
         self.response_times.append(time.perf_counter() - start)
         return answer if isinstance(answer, Bundle) else Miss("error", answer.reason)
 
-    def ask(self, report: Report, reply: Reply) -> None:
-        reply(self.answer(report))
+    def ask(self, report: DailyReport, reply: Reply) -> None:
+        reply(self.answer(Report.from_message(report)))
 
     def end(self, report: Report | None) -> str | None:
         if report:

@@ -18,6 +18,7 @@ from adarena.platforms import ALARM, interrupt_main_thread
 from adarena.player import agents_frames
 from adarena.printing import LabelledLines
 from adarena_protocol.errors import UserError
+from adarena_protocol.messages import DailyReport
 from adarena_server.referee.agent_log import AgentLog
 from adarena_server.referee.clock import LAG, PATIENCE, START_UP, FirstDayBank, tick_for
 from adarena_server.referee.cpu_meter import CpuMeter
@@ -135,7 +136,7 @@ class WatchedSeat(LocalSeat):
         self._watchdog, self._log = watchdog, log
         self._strikes = 0
 
-    def ask(self, report: Report, reply: Reply) -> None:
+    def ask(self, report: DailyReport, reply: Reply) -> None:
         if self._strikes >= PATIENCE:
             reply(Miss("absent", f"it overran {PATIENCE} deadlines in a row"))
             return
@@ -145,7 +146,7 @@ class WatchedSeat(LocalSeat):
             call.allowed += bank.seconds(watchdog.deadline)
         try:
             with call:
-                answer = self.answer(report)
+                answer = self.answer(Report.from_message(report))
         except TimeIsUp as interrupt:
             watchdog.running = None
             frames = traceback.format_tb(agents_frames(interrupt))[:-1]  # All but `_interrupt`.

@@ -72,10 +72,10 @@ class Workload:
 
     def answered(self, turn: Turn) -> None:
         """Today's report was answered in time."""
-        began = max(self._since, turn.asked)
+        began = self._since if self._since > turn.asked else turn.asked  # `max` is slower.
         self.hear(turn, turn.day)
         self.progress(turn.place)
-        seconds = max(self._since - began, 0)
+        seconds = self._since - began if self._since > began else 0.0
         turn.response_times.append(seconds)
         turn.replay_credit += REPLAYS * seconds
 

@@ -9,7 +9,7 @@ import numpy as np
 from adarena import GameInfo, Report
 from adarena.loading import Bidder
 from adarena_protocol.errors import UserError
-from adarena_protocol.messages import Bundle
+from adarena_protocol.messages import Bundle, DailyReport
 from adarena_server.game.game import Game
 from adarena_server.game.history import History
 from adarena_server.game.rules import Rules
@@ -72,6 +72,8 @@ def replay_with(
 
 
 class _RecordedSeat:
+    game = 0
+
     def __init__(self, history: History) -> None:
         self.response_times: list[float] = []
         self._history = history
@@ -79,7 +81,7 @@ class _RecordedSeat:
     def start(self, info: GameInfo, params: Mapping[str, Any]) -> None:
         self._seat = info.seat
 
-    def ask(self, report: Report, reply: Reply) -> None:
+    def ask(self, report: DailyReport, reply: Reply) -> None:
         reply(_answer(self._history, report.day, self._seat))
 
     def end(self, report: Report | None) -> None:

@@ -12,7 +12,7 @@ from adarena.batch import plays_batches
 from adarena.loading import Bidder
 from adarena.outbox import FULL
 from adarena_protocol.errors import UserError
-from adarena_protocol.messages import MAX_GAMES
+from adarena_protocol.messages import MAX_GAMES, DailyReport
 from adarena_server.referee.link import Link
 from adarena_server.referee.records import Fault, Fixture, GameRecord, Miss
 from adarena_server.referee.seats import Reply, Seat
@@ -67,12 +67,19 @@ class Arena:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    async def play(self, fixtures: Sequence[Fixture]) -> list[GameRecord]:
-        """Play all at once, as far as the agents can."""
+    async def play(self, fixtures: Sequence[Fixture], head_start: float = 0) -> list[GameRecord]:
+        """Play all at once, as far as the agents can.
+
+        Or begin each game when the one before has ended, or has had `head_start` seconds.
+        """
         await self._start_copies(fixtures)
         if not (records := await self._play_in_frames(fixtures)):
             with self._watching():
-                games = [self._play(fixture, *self._book(fixture)) for fixture in fixtures]
+                games = []
+                for fixture in fixtures:
+                    games.append(asyncio.create_task(self._play(fixture, *self._book(fixture))))
+                    if head_start:
+                        await asyncio.wait(games[-1:], timeout=head_start)
                 records = await asyncio.gather(*games)
         await self._launcher.read_ends()
         self._add_end_errors(records)
@@ -278,6 +285,8 @@ def _most_games(agent: Started) -> int:
 class _EmptySeat:
     """The seat of an agent that could not be loaded."""
 
+    game = 0
+
     def __init__(self, miss: Miss) -> None:
         self.response_times: list[float] = []
         self._miss = miss
@@ -285,7 +294,7 @@ class _EmptySeat:
     def start(self, info: GameInfo, params: Mapping[str, Any]) -> None:
         pass
 
-    def ask(self, report: Report, reply: Reply) -> None:
+    def ask(self, report: DailyReport, reply: Reply) -> None:
         reply(self._miss)
 
     def end(self, report: Report | None) -> None:

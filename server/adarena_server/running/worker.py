@@ -28,6 +28,9 @@ START_ENV: Final = {
     "PYTHONSAFEPATH": "1",  # Or a user's random.py stands in for the standard one.
     "PYTHONWARNINGS": "ignore:resource_tracker",  # It tidies up after Ctrl-C, and need not say so.
 }
+# Arenas of their own run on every core, so more games at once gain nothing, and their processes
+# push each other out of the processor's cache. A game that lasts longer than this may be waiting.
+HEAD_START: Final = 1.0  # Seconds.
 
 
 class Batch(NamedTuple):
@@ -151,7 +154,8 @@ def _play(batch: Batch) -> Played:
         if arena.is_local:
             records = arena.play_here(batch.fixtures)
         else:
-            records = loop.run_until_complete(arena.play(batch.fixtures))
+            head_start = 0 if batch.arena else HEAD_START
+            records = loop.run_until_complete(arena.play(batch.fixtures, head_start))
         return Played(records, time.perf_counter() - start)
     finally:
         if not batch.arena:

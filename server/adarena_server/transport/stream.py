@@ -45,7 +45,7 @@ class _Stream(asyncio.Protocol):
             if self._messages_left < 0:
                 return self._cut_off("it sent far more than its answers")
             for message in messages:
-                if isinstance(message, Hello):
+                if type(message) is Hello:
                     if self._greeted:  # A new session would get its games again, and more time.
                         return self._cut_off("it said hello twice")
                     self._greeted = True
@@ -57,7 +57,7 @@ class _Stream(asyncio.Protocol):
         self._transport.abort()
 
     def _send(self, message: ServerMessage) -> None:
-        if isinstance(message, DailyReport | GameEnd):
+        if type(message) in (DailyReport, GameEnd):
             self._messages_left += SPARE_MESSAGES
             self._bytes_left += LONGEST_MESSAGE
         self._outbox.send("", message)

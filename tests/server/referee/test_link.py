@@ -74,7 +74,7 @@ class Match:
             self.timers.call_later(0, lambda: self._ask(seat, answers))
 
         if len(answers) < DAYS:
-            seat.ask(REPORTS[len(answers)], reply)
+            seat.ask(REPORTS[len(answers)].to_message(seat.game), reply)
         else:
             seat.end(REPORTS[DAYS])
 
