@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -117,6 +118,20 @@ def until(condition: Callable[[], object], what: str, seconds: float = 120) -> N
         if time.monotonic() > end:
             raise TimeoutError(f"waited {seconds:g} s for {what}")
         time.sleep(0.05)
+
+
+def until_stored(
+    folder: Path, games: int, server: psutil.Popen, log: Path, seconds: float = 120
+) -> None:
+    """Wait for this many games, for as long as the next one comes within `seconds`."""
+
+    def has_more_than(count: int) -> bool:
+        if server.poll() is not None:
+            raise RuntimeError(f"the server ended:\n{log.read_text()[-3000:]}")
+        return stored(folder) > count
+
+    while (count := stored(folder)) < games:
+        until(partial(has_more_than, count), f"game {count + 1}", seconds)
 
 
 async def _connect_all(agent: str) -> None:

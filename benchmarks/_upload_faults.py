@@ -6,7 +6,6 @@ import time
 import tomllib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from adarena_server.files import write_atomically
 from adarena_server.hosting.competition import FILE, quiet_port
 from adarena_server.hosting.uploads.versions import Versions
 from adarena_server.results.store import Store
-from benchmarks._hosted import ROUND, Crew, create, events, stored, until
+from benchmarks._hosted import ROUND, Crew, create, events, stored, until, until_stored
 
 AGENT = """\
 from adarena import Agent, Bids
@@ -86,10 +85,8 @@ def upload_ordeal(
                 server.wait()
                 server = crew.start("server", "adarena_cli", "serve", folder)
 
-        def reached(count: int) -> bool:
-            if server.poll() is not None:
-                raise RuntimeError(f"the server ended:\n{crew.log('server').read_text()[-3000:]}")
-            return stored(folder) >= count
+        def reach(count: int) -> None:
+            until_stored(folder, count, server, crew.log("server"), PATIENCE)
 
         until(lambda: events(folder, "serving"), "the server", PATIENCE)
         versions = Versions(folder)
@@ -106,11 +103,10 @@ def upload_ordeal(
         again = {"name": "again", "submitted": True, "same_markets_as": ROUND}
         write_atomically(folder / FILE, tomli_w.dumps(written | {"rounds": [plan, again]}))
         for turn, moment in enumerate(sorted(rng.sample(range(1, games // 2), kills))):
-            until(partial(reached, moment), f"game {moment}", PATIENCE)
+            reach(moment)
             kill(("server", "referee")[turn % 2])
-            until(partial(reached, min(stored(folder) + 1, games)), "the next game", PATIENCE)
-        while (count := stored(folder)) < games:
-            until(partial(reached, count + 1), f"game {count + 1}", PATIENCE)
+            reach(min(stored(folder) + 1, games))
+        reach(games)
         until(lambda: _has_ended(folder, "again"), "the round's repeat", PATIENCE + games)
         crew.look()
         server.terminate()

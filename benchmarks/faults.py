@@ -18,13 +18,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from adarena_protocol.address import Address
 from adarena_server.results.replay import replay
 from adarena_server.results.store import Store
-from benchmarks._hosted import ROUND, Crew, broker_of, create, events, stored, until
+from benchmarks._hosted import ROUND, Crew, broker_of, create, events, stored, until, until_stored
 from benchmarks._upload_faults import upload_ordeal
 from benchmarks.measure import Row, measure
 
@@ -118,16 +117,14 @@ def ordeal(
             url = dataclasses.replace(Address.parse(urls[name]), port=port).url
             return crew.start(name, "adarena_cli", "connect", "value", "--url", url)
 
-        def reached(count: int) -> bool:
-            if server.poll() is not None:
-                raise RuntimeError(f"the server ended:\n{crew.log('server').read_text()[-3000:]}")
-            return stored(folder) >= count and broker_of(server) is not None
+        def reach(count: int) -> None:
+            until_stored(folder, count, server, crew.log("server"))
 
         server = crew.start("server", "adarena_cli", "serve", folder)
         agents = {name: start_agent(name) for name in urls}
         for kind, moment in zip(plan, moments, strict=True):
-            least = min(max(moment, stored(folder) + 1), games)
-            until(partial(reached, least), f"game {least}")
+            reach(min(max(moment, stored(folder) + 1), games))
+            until(lambda: broker_of(server), "the broker")  # noqa: B023 (it is called at once)
             time.sleep(rng.uniform(0, 0.1))
             name = rng.choice(victims)
             if stored(folder) == games:
@@ -143,8 +140,7 @@ def ordeal(
                 server.wait()
                 server = crew.start("server", "adarena_cli", "serve", folder)
 
-        while (count := stored(folder)) < games:
-            until(partial(reached, count + 1), f"game {count + 1}")
+        reach(games)
         until(lambda: events(folder, "round_ended"), "the round's end")
         crew.look()
         faults = [f"{name} failed" for name, agent in agents.items() if agent.wait(60)]
