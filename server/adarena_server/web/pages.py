@@ -1,5 +1,6 @@
 """The pages, as pieces of HTML for the site or a report to frame."""
 
+import functools
 import math
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
@@ -18,6 +19,7 @@ from adarena_server.web.view_data import NEWEST_FIRST, ViewData, entrant_of
 
 GAMES_A_PAGE: Final = 50
 RECENT_GAMES: Final = 8
+LINKS_KEPT: Final = 4096  # Quoting them afresh would take a fifth of a page's time.
 HISTORIES_A_VISIT: Final = 16  # Unread games that an agent's page reads itself before it shows.
 
 
@@ -40,8 +42,9 @@ class Pages:
         self.cache, self._served = cache, served
         self.root = "./" if served else "#/"
         self._tables: dict[str, tuple[object, list[ViewData]]] = {}
+        self.href = functools.lru_cache(LINKS_KEPT)(self._href)
 
-    def href(self, *path: object, **query: object) -> str:
+    def _href(self, *path: object, **query: object) -> str:
         """A page has one address, which names its round, so that it shows the same for good."""
         defaults = {"page": 1, "sort": NEWEST_FIRST}
         given = {
