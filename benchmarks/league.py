@@ -13,6 +13,7 @@ from adarena_lab.evolution.league import adapt, best_response
 from adarena_lab.experiments.runner import Lineup
 from adarena_server.results.estimates import interval
 from adarena_server.running.schedule import schedule
+from benchmarks._told import ToldLeague
 from benchmarks.measure import Row, adarena, measure
 
 SEED = 31_000
@@ -30,6 +31,7 @@ def run(quick: bool) -> Iterator[Row]:
     yield from_scratch(markets, 4 if quick else 20)
     yield warm_start(markets, 160 if quick else 1600)
     yield exploitable(2 * markets, 160 if quick else 1600)
+    yield told_the_truth(2 * markets, 2 if quick else 40)
 
 
 def ratio(agent: str, rules: Rules, markets: int) -> str:
@@ -77,6 +79,16 @@ def exploitable(markets: int, games: int) -> Row:
     with measure("A best response to seven `evolved`", "Python", games, "game") as row:
         response = best_response(shipped(), Rules(), games, seed=1)
     row.note = f"gains {_gain(response, ['evolved'], Rules(), markets)}"
+    return row
+
+
+def told_the_truth(markets: int, generations: int) -> Row:
+    league = ToldLeague(generations)
+    games = league.recipe.training_games
+    with measure("`evolved`, told the true users and prices", "Python", games, "game") as row:
+        for _ in range(generations):
+            league.absorb(league.step(iter))
+    row.note = f"gains {league.gain(markets, SEED)}"
     return row
 
 

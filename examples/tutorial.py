@@ -1,5 +1,7 @@
 """The steps of docs/tutorial.md. Each class changes one thing in the one before it."""
 
+import math
+
 import numpy as np
 
 from adarena import LEVELS, PRODUCTS, QUERIES, Agent, Bids, Query, revenue_per_sale, value_per_click
@@ -24,7 +26,7 @@ class Starter(Agent):
 
     def learn(self, report):
         shortfall = 1 - report.conversions.sum() / (self.fill * self.quota)
-        self.share = np.clip(self.share * np.exp(self.gain * shortfall), 0.02, 0.6)
+        self.share = min(max(self.share * math.exp(self.gain * shortfall), 0.02), 0.6)
 
     def orders(self):
         return Bids(bid=self.share * self.values, ad={product: product for product in PRODUCTS})

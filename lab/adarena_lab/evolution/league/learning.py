@@ -1,6 +1,6 @@
 """From finished games to a better network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Final
 
 import numpy as np
@@ -39,6 +39,7 @@ def gradients(
     records: Sequence[GameRecord],
     learners: Sequence[tuple[Floats, Seats]],
     rng: np.random.Generator,
+    make_network: Callable[[Floats, BatchInfo], Neural] = Neural,
 ) -> list[Floats]:
     """For each genome, the direction in which it would have earned more in the seats it held."""
     places = [place for _, seats in learners for place in seats]
@@ -52,7 +53,8 @@ def gradients(
 
     # The network is shown the same reports again, to see its inputs and its hidden units.
     genes_by_row = np.array([genes for genes, held in learners for _ in held])
-    network = Neural(genes_by_row, BatchInfo([replays.infos[game][seat] for game, seat in places]))
+    infos = BatchInfo([replays.infos[game][seat] for game, seat in places])
+    network = make_network(genes_by_row, infos)
     days = []
     for day in range(rules.days - 1):
         activity = network.think(_reports(played, day, games, seats))
