@@ -84,6 +84,7 @@ def grade(
     from adarena_server.grading.forecast import forecast
     from adarena_server.grading.handins import collect
     from adarena_server.grading.rounds import play_round
+    from adarena_server.grading.students import read_students, write_students
     from adarena_server.processes.reaper import scratch_folder
     from adarena_server.results.store import Store
     from adarena_server.running.parallel import Parallel
@@ -126,6 +127,8 @@ def grade(
                 print_json({**summary, "seconds": expected.seconds})
             return
         assignment.begin()
+        if members:
+            write_students(out, members)
         try:
             with progress("Games", total, done) as advance:
                 for round in rounds:
@@ -133,7 +136,7 @@ def grade(
         except KeyboardInterrupt:
             stderr.print(f"Stopped. To resume, run it again with --out {out}", soft_wrap=True)
             raise
-        outcome = assignment.write(members)
+        outcome = assignment.write(read_students(out))
 
     scored = [each for each in outcome.grades if not each.reason]
     if json:

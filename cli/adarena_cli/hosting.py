@@ -86,10 +86,12 @@ def add(
     urls.csv`
     """
     from collections.abc import Mapping
+    from dataclasses import replace
 
+    from adarena_protocol.topics import fold
     from adarena_server.grading.classlist import WORKBOOKS, Member, read_class_list
+    from adarena_server.grading.students import add_students
     from adarena_server.hosting.accounts import add_entrants, read_register
-    from adarena_server.hosting.students import save_students
     from adarena_server.hosting.url_sheet import write_urls
 
     suffix = Path(csv or name or "").suffix.lower()
@@ -108,9 +110,10 @@ def add(
     urls = add_entrants(
         folder, names, known="renew" if renew else "skip" if csv else "refuse", deliver=deliver
     )
+    registered = {fold(each): each for each in (*before, *urls)}
     try:
-        if csv:
-            save_students(folder, members)
+        listed = [replace(each, name=registered[fold(each.name)]) for each in members if csv]
+        newcomers = add_students(folder, listed) if listed else []
         _await_server(folder)
     finally:  # Even on Ctrl-C, since there is no other copy.
         if json:
@@ -126,6 +129,9 @@ def add(
         stderr.print(
             f"{len(urls) - renewed} added, {renewed} renewed{where}.{kept}", soft_wrap=True
         )
+    if joined := sorted({each.name for each in newcomers if each.in_team} - urls.keys()):
+        text = "New students join these teams, and need their team's URL from a teammate"
+        stderr.print(f"{text}: {', '.join(joined)}", soft_wrap=True)
 
 
 @entrant.command("list")

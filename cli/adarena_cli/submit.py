@@ -47,8 +47,10 @@ def submit(
             stdout.print(f"Version {receipt.version} ({str(receipt.hash)[:8]}) is accepted.")
         else:
             stdout.print(f"Version {receipt.version} is rejected.")
-        plays = f"Version {receipt.playing} plays." if receipt.playing else "None is accepted yet."
-        stdout.print(plays)
-        for name in receipt.late_for:
-            stdout.print(f"This upload came after {name} closed.", style="yellow")
+        plays = f"Version {receipt.playing} plays from now on."
+        stdout.print(plays if receipt.playing else "None is accepted yet.")
+        for name, number in receipt.late_for.items():
+            there = f"version {number} plays there" if number else "you have no part in it"
+            text = f"This upload came after {name} closed, and {there}."
+            stdout.print(text, style="yellow", soft_wrap=True)
     raise typer.Exit(0 if receipt.accepted else 1)

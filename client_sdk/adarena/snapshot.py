@@ -104,7 +104,9 @@ def freeze(agent: str | Path, store: Path, limits: Limits = UPLOAD_LIMITS) -> Sn
             with _opened(package, store, limits) as files:
                 return find_agent(files, package.resolve().name, spec).freeze(store)
         if not (found := loose_files(spec, limits)):
-            raise UserError(f"{agent} is not a folder, a zip or a file that holds an agent")
+            if _is_file(str(agent)):
+                raise UserError(f"{agent} is no Python file; give the folder with its {MANIFEST}")
+            raise UserError(f"there is no folder, zip or Python file at {agent}")
         return found.freeze(store)
     except OSError as error:
         raise UserError(f"cannot copy {error.filename or agent}: {error.strerror}") from error

@@ -57,7 +57,7 @@ class Receipt(BaseModel):
     Attributes:
         hash: Of its files. None if they could not be unpacked.
         playing: The version that plays from now on, if any.
-        late_for: The rounds that had closed for the entrant when it came.
+        late_for: Each round that had closed for the entrant, with the version that plays in it.
     """
 
     version: int
@@ -66,7 +66,7 @@ class Receipt(BaseModel):
     findings: list[UploadFinding]
     log: str
     playing: int | None
-    late_for: list[str]
+    late_for: dict[str, int | None]
 
     @property
     def accepted(self) -> bool:

@@ -135,6 +135,8 @@ def test_an_edit_is_refused_and_a_late_team_gets_the_house_score_of_its_twin(gra
             before["mean"],
         ]
     assert "broken" not in [row["agent"] for row in result["rejected"]]
+    students = [(row["ID"], row["status"]) for row in gradebook(again.folder / "out")]
+    assert students[2:4] == [("3", "house only"), ("4", "no submission")]
 
 
 def test_check_foretells_the_time_of_a_slow_team_and_what_shorter_runs_lose(again):

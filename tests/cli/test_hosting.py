@@ -8,6 +8,7 @@ import urllib.request
 import pytest
 
 from adarena_protocol.errors import UserError
+from adarena_server.grading.students import read_students
 from adarena_server.hosting import mosquitto
 from benchmarks._hosted import events, until
 
@@ -67,3 +68,15 @@ def test_a_missing_mosquitto_comes_with_how_to_install_it(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     with pytest.raises(UserError, match="apt install mosquitto"):
         mosquitto.find_mosquitto()
+
+
+def test_a_later_class_list_adds_and_moves_students_and_drops_none(adarena, tmp_path):
+    adarena("init", "course")
+    header = "Team,Section ID,Email\n"
+    (tmp_path / "a.csv").write_text(header + "red,1,a@x.edu\nred,1,b@x.edu\nblue,1,c@x.edu\n")
+    (tmp_path / "b.csv").write_text(header + "RED,1,d@x.edu\nblue,1,B@x.edu\n")
+    assert "New students" not in adarena("entrant", "add", "course", "a.csv").stderr
+    assert "teammate: blue, red" in adarena("entrant", "add", "course", "b.csv").stderr
+    assert "New students" not in adarena("entrant", "add", "course", "b.csv").stderr
+    students = {(each.name, each.email[0]) for each in read_students(tmp_path / "course")}
+    assert students == {("red", "a"), ("red", "d"), ("blue", "B"), ("blue", "c")}

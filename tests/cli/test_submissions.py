@@ -169,7 +169,7 @@ def play_rounds(course):
     course.plan(cup | {"extensions": {"cy": datetime.now(UTC) + timedelta(days=1)}})
     until(lambda: events(course.folder, "round_awaits"), "the extension")
     late = submit(course.agent("bob.py", bid=0.5), course.urls["bob"])
-    assert (late.accepted, late.late_for) == (True, ["cup"])
+    assert (late.accepted, late.late_for) == (True, {"cup": late.version})
     again = {"name": "again", "submitted": True, "same_markets_as": "cup"}
     course.plan(cup, again, again | {"name": "alone", "against_house": True, "entrants": ["ada"]})
     course.await_end("alone")
@@ -203,4 +203,4 @@ def as_host(course, page):
     assert (course.home / written["file"]).read_text("utf-8-sig") == sheet
     assert written["similar"] == []
     report = page.request.get(f"{course.site}me/rounds/cup/report.txt?entrant=ada").text()
-    assert "AdArena report for ada" in report
+    assert "AdArena report for ada" in report and "House score" in report

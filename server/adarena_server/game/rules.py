@@ -311,7 +311,8 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
     except RecursionError:
         raise UserError(f"{path} is nested too deeply") from None
     except ValueError as error:
-        raise UserError(f"{path} is not valid TOML: {error!s:.300}") from None
+        hint = '. A name such as "Zoë" needs quotes' * ("after a key" in str(error))
+        raise UserError(f"{path} is not valid TOML: {error!s:.300}{hint}") from None
 
 
 def load_rules(name_or_path: str | Path = "tac2010", *, run_code: bool = False) -> Rules:

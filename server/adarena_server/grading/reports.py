@@ -66,7 +66,8 @@ def _scores(grade: Grade, grades: Sequence[Grade]) -> Iterator[str]:
         place = f", {grade.house_rank} of {len(scores)}" if grade.house_rank else ""
         late = ", by the files that came late" * grade.late
         yield f"House score     {_with_margin(grade.house_mean, grade.house_ci95)}{place}{late}"
-    yield "\n± gives a 95% interval. The house score is your mean profit among fixed rivals."
+    house = " The house score is your mean profit among fixed rivals."
+    yield "\n± gives a 95% interval." + house * (grade.house_mean is not None)
 
 
 def _gap(own: Floats, best: Sequence[Floats]) -> Iterator[str]:

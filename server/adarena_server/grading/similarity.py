@@ -47,16 +47,18 @@ def similar_pairs(store: Store, rounds: Sequence[GradedRound]) -> list[SimilarPa
     return sorted(pairs, key=lambda pair: (-pair.likeness, pair.agent, pair.other))
 
 
-def similar_code(teams: Mapping[str, Snapshot]) -> Iterator[SimilarPair]:
+def similar_code(
+    teams: Mapping[str, Snapshot], handed_out: Iterable[Path] = ()
+) -> Iterator[SimilarPair]:
     """Code that was handed out, or that a third of the class has, is nobody's own."""
     phrases = {team: _phrases(snapshot.files.values()) for team, snapshot in teams.items()}
-    starter = _phrases(_starter_files())
+    starter = _phrases(_starter_files()) | _phrases(handed_out)
     holders = Counter(phrase for own in phrases.values() for phrase in own)
     common = {phrase for phrase, count in holders.items() if count > max(len(teams) / 3, 3)}
     own = {team: found - starter - common for team, found in sorted(phrases.items())}
     candidates = []
     for a, b in itertools.combinations(own, 2):
-        if teams[a].hash == teams[b].hash:
+        if teams[a].hash == teams[b].hash and not (phrases[a] and phrases[a] <= starter):
             yield SimilarPair(a, b, "code", 1.0)
         else:
             candidates.append((a, b, own[a], own[b]))

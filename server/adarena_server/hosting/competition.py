@@ -1,5 +1,6 @@
 """The competition file: all that a host decides."""
 
+import difflib
 import ipaddress
 import random
 import re
@@ -65,11 +66,16 @@ def _read_time(written: object) -> datetime:
         raise ValueError(f"write a time as 2030-03-01 14:00:00, not as {written}") from None
 
 
-Time = Annotated[
-    datetime,
-    PlainValidator(_read_time),
-    PlainSerializer(lambda time: time.astimezone(UTC).isoformat(" "), when_used="json"),
-]
+def _read_deadline(written: object) -> datetime:
+    time = _read_time(written)
+    if ":" not in str(written):  # People mean the day's end by it, and programs its start.
+        raise ValueError(f"give the time of day too, as in {written} 23:59:00")
+    return time
+
+
+_IN_UTC: Final = PlainSerializer(lambda time: time.astimezone(UTC).isoformat(" "), when_used="json")
+Time = Annotated[datetime, PlainValidator(_read_time), _IN_UTC]
+Deadline = Annotated[datetime, PlainValidator(_read_deadline), _IN_UTC]
 Host = Annotated[str, AfterValidator(_check_host)]
 SpecText = Annotated[str, Field(max_length=1000)]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -77,6 +83,14 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest(cls, given: object) -> object:
+        for key in given.keys() - cls.model_fields if isinstance(given, dict) else ():
+            if near := difflib.get_close_matches(key[:100], cls.model_fields, 1):
+                raise ValueError(f"there is no setting {key}; did you mean {near[0]}?")
+        return given
 
 
 class LadderSettings(Section):
@@ -104,8 +118,8 @@ class PlannedRound(Section):
     entrants: tuple[str, ...] | None = Field(None, min_length=1)
     was: str | None = None
     submitted: bool = False
-    closes: Time | None = None
-    extensions: dict[str, Time] = {}
+    closes: Deadline | None = None
+    extensions: dict[str, Deadline] = {}
     accept_late: bool = False
     same_markets_as: str | None = None
     against_house: bool = False
@@ -153,6 +167,9 @@ class PlannedRound(Section):
             raise ValueError(f"{self.name} starts before it closes")
         if self.extensions and not (self.closes or self.same_markets_as):
             raise ValueError(f"{self.name} has extensions, so say when it closes for the others")
+        for entrant, extended in self.extensions.items():
+            if self.closes and extended < self.closes:
+                raise ValueError(f"the extension of {entrant} ends before {self.name} closes")
         if self.games and self.same_markets_as:
             raise ValueError(f"{self.name} plays as many games as {self.same_markets_as} does")
         return self
@@ -249,7 +266,7 @@ class Competition(Section):
         rules = load_rules(self.rules if self.rules in BUILT_IN else folder / self.rules)
         block = len(rules.capacities)
         if self.starter and not zipfile.is_zipfile(folder / self.starter):
-            raise UserError(f"{folder / FILE}: the starter {self.starter} is not a zip file")
+            raise UserError(f"{folder / FILE}: there is no zip file at {folder / self.starter}")
         for round in self.rounds:
             if round.games and round.games % block:
                 raise UserError(

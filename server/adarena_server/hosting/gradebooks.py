@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 from adarena_server.grading.classlist import Member
 from adarena_server.grading.gradebook import gradebook_csv
 from adarena_server.grading.grades import Grade, read_grades
+from adarena_server.grading.students import read_students
 from adarena_server.hosting.accounts import current_register
-from adarena_server.hosting.students import read_students
 from adarena_server.hosting.uploads.versions import round_logs
 from adarena_server.results.standings import is_house, round_standings
 from adarena_server.results.store import Round, Store
@@ -79,8 +80,9 @@ def read_gradebook(folder: Path, name: str) -> bytes:
     )
 
 
-def report_file(folder: Path, round: Round, entrant: str) -> Path:
-    return round_logs(folder, round) / f"{entrant}.report"
+def report_file(folder: Path, rounds: Mapping[str, Round], round: Round, entrant: str) -> Path:
+    """A round and its supplements share one report."""
+    return round_logs(folder, rounds[round.supplements or round.name]) / f"{entrant}.report"
 
 
 def similar_file(folder: Path, round: Round) -> Path:

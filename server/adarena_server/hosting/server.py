@@ -118,7 +118,7 @@ async def serving(
         async with _background() as tasks, contextlib.AsyncExitStack() as stack:
             ladder = Ladder(file, book, presence, dispatcher, house, validator, tasks)
             rounds = Rounds(book, dispatcher, house, progress)
-            uploads = UploadRounds(folder, book, house, validator, progress)
+            uploads = UploadRounds(folder, file, book, house, validator, progress)
             instant = None
             if games or submitted:
                 instant = PlannedRound(name=INSTANT, games=games, submitted=submitted)

@@ -52,6 +52,7 @@ def test_disguised_copies_are_flagged_and_the_starter_is_not(tmp_path):
         "ada": starter + OWN,
         "bob": "# All our own work.\n" + disguised + starter,
         "cy": starter,
+        "cy's twin": starter,
         "di": starter.replace("1.2", "1.3"),
         "eve": Path(adarena_agents.pacer.__file__).read_text().replace("Pacer", "Ours"),
     }
@@ -62,3 +63,7 @@ def test_disguised_copies_are_flagged_and_the_starter_is_not(tmp_path):
         teams[name] = freeze(tmp_path / name, tmp_path / "snapshots")
     flagged = {(pair.agent, pair.other) for pair in similar_code(teams)}
     assert flagged == {("ada", "bob"), ("eve", "built-in pacer")}
+    handed_out = [tmp_path / "ada" / "agent.py"]
+    assert [pair.agent for pair in similar_code(teams | {"al": teams["ada"]}, handed_out)] == [
+        "eve"
+    ]

@@ -115,6 +115,7 @@ def test_init_overwrites_nothing_and_keeps_a_copy_of_the_rules(tmp_path):
 
 
 ROUND = '[[rounds]]\nname = "{}"\ngames = 4\n'
+SUBMITTED = ROUND.format("a") + "submitted = true\n"
 
 
 @pytest.mark.parametrize(
@@ -128,8 +129,16 @@ ROUND = '[[rounds]]\nname = "{}"\ngames = 4\n'
         ('[broker]\naddress = "arena.example.edu"', "set listen"),
         ('[[rounds]]\nname = "a"\ngames = 6', "multiple of 4"),
         (ROUND.format("a") + "best = 8", "no round before it"),
-        (ROUND.format("a") + "closes = 2030-01-01", "needs submitted = true"),
-        (ROUND.format("a") + "submitted = true\nextensions.ada = 2030-01-01", "when it closes"),
+        (ROUND.format("a") + "closes = 2030-01-01 12:00:00", "needs submitted = true"),
+        (SUBMITTED + "extensions.ada = 2030-01-01 12:00:00", "when it closes"),
+        (SUBMITTED + "closes = 2030-01-01", "time of day"),
+        (SUBMITTED + "close = 2030-01-01", "did you mean closes"),
+        (SUBMITTED + "extensions.Zoë = 2030-01-01", "needs quotes"),
+        (
+            SUBMITTED + "closes = 2030-03-01 12:00:00\nextensions.ada = 2030-02-03 12:00:00",
+            "extension of ada ends before",
+        ),
+        ('starter = "gone.zip"', "no zip file at .*gone.zip"),
         ('[[rounds]]\nname = "a"\nsubmitted = true\nsame_markets_as = "b"', "no earlier round"),
         ('[site]\nurl = "arena.example.edu"', "https://"),
         (ROUND.format("a") * 2, "same name"),

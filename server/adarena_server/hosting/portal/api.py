@@ -69,5 +69,5 @@ class UploadApi:
             findings=list(version.findings),
             log=versions.log(version),
             playing=playing.number if playing else None,
-            late_for=self._context.late_for(version, self._context.site.cache.store.rounds()),
+            late_for=self._context.plays_in(version, self._context.site.cache.store.rounds()),
         )

@@ -12,6 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from adarena_server.hosting.portal.sessions import Sessions
 from adarena_server.hosting.state import HostedState
 from adarena_server.hosting.uploads.intake import UploadRefused, check_allowance, receive
+from adarena_server.hosting.uploads.rounds import choose_entries
 from adarena_server.hosting.uploads.versions import Version, Versions
 from adarena_server.results.store import Round
 from adarena_server.web.app import HEADERS, Site
@@ -97,7 +98,23 @@ class PortalContext:
         for plan in self.state.competition.rounds:
             closes, round = plan.closes_for(version.entrant), begun.get(plan.name)
             chosen = not plan.entrants or version.entrant in plan.entrants
-            in_time_to_play = not round or version.uploaded < round.settings.get("began", 0)
-            if closes and chosen and closes.timestamp() < version.uploaded and in_time_to_play:
+            matters = (
+                not round
+                or version.uploaded < round.settings.get("began", 0)
+                or version.entrant in round.settings.get("left_out", ())
+            )
+            if closes and chosen and closes.timestamp() < version.uploaded and matters:
                 late.append(plan.name)
         return late
+
+    def plays_in(self, version: Version, begun: Mapping[str, Round]) -> dict[str, int | None]:
+        """For each round that it is late for, the number of the version that plays there."""
+        found, late, entrant = {}, self.late_for(version, begun), version.entrant
+        for plan in (plan for plan in self.state.competition.rounds if plan.name in late):
+            if plan.name in begun:
+                entries = begun[plan.name].settings["uploads"]
+            else:
+                original = begun.get(plan.same_markets_as or "")
+                entries = choose_entries(self.versions, plan, [entrant], original)
+            found[plan.name] = entries[entrant]["version"] if entrant in entries else None
+        return found

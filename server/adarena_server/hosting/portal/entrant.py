@@ -69,6 +69,7 @@ class EntrantPages:
         store, versions = context.site.cache.store, self._versions.of(entrant)
         seats, rounds = own_seats(store, entrant), store.rounds()
         by_round = summarise(seats, lambda seat: (seat.round, seat.agent), state.rules)
+        playing = self._versions.playing().get(entrant)
         is_own = context.sessions.signed_in(request) == entrant
         return context.page(
             request,
@@ -81,7 +82,8 @@ class EntrantPages:
             form=context.sessions.form(request),
             refusal=refusal,
             versions=versions,
-            playing=self._versions.playing().get(entrant),
+            playing=playing,
+            plays_in=context.plays_in(playing, rounds) if playing else {},
             late={version.number: context.late_for(version, rounds) for version in versions},
             ladder=summarise(seats, lambda seat: seat.agent, state.rules),
             results=list(itertools.islice(by_round.items(), SHOWN_ROUNDS)),
@@ -155,7 +157,8 @@ class EntrantPages:
     async def _report(self, request: Request, entrant: str) -> Response:
         if (round := self._round(request, entrant)).open:
             raise NotFound(f"{round.name} has not ended.")
-        return self._log(gradebooks.report_file(self._context.folder, round, entrant))
+        folder, rounds = self._context.folder, self._context.site.cache.store.rounds()
+        return self._log(gradebooks.report_file(folder, rounds, round, entrant))
 
     def _log(self, path: Path) -> Response:
         text = path.read_text("utf-8", "replace") if path.is_file() else ""

@@ -11,6 +11,7 @@ from typing import Any
 from adarena_server.game.seeds import new_seed
 from adarena_server.grading.rounds import GradedRound, play_round
 from adarena_server.hosting.competition import PlannedRound
+from adarena_server.hosting.edits import CompetitionFile
 from adarena_server.hosting.house import House
 from adarena_server.hosting.rounds import MAX_GAMES, PlanRefused, RoundBook
 from adarena_server.hosting.telemetry import warn
@@ -64,9 +65,15 @@ class UploadRounds:
     """All that decides such a round is stored as it begins, so it resumes with the same results."""
 
     def __init__(
-        self, folder: Path, book: RoundBook, house: House, validator: Validator, progress: Progress
+        self,
+        folder: Path,
+        file: CompetitionFile,
+        book: RoundBook,
+        house: House,
+        validator: Validator,
+        progress: Progress,
     ) -> None:
-        self.validator = validator
+        self.validator, self._file = validator, file
         self._folder, self._book, self._house, self._progress = folder, book, house, progress
         self._versions = validator.versions
 
@@ -156,5 +163,6 @@ class UploadRounds:
 
             graded = self._graded(round)
             await in_thread(lambda stop: play_round(book.store, graded, parallel, count, stop))
-        await asyncio.to_thread(write_reports, self._folder, round, graded.teams)
+        starter = self._file.competition.starter
+        await asyncio.to_thread(write_reports, self._folder, round, graded.teams, starter)
         book.end(round)
