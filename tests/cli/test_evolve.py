@@ -184,6 +184,10 @@ def test_a_users_own_optimiser_and_encoding_plug_in(adarena, tmp_path):
     result = adarena.json("evolve", *own, *small, "--out", "run")
     source, _, genes = result["agent"].partition("@genes=")
     assert (source, json.loads(genes)[0] < 0) == ("mine:Flat", True)
+    mine = tmp_path / "mine.py"
+    mine.write_text(mine.read_text().replace("(4, 2)", "(2, 4)"))
+    assert "or of the optimiser" in adarena.error("evolve", *own, *small, "--out", "run")
+    assert "must give (4, 2)" in adarena.error("evolve", *own, *small, "--out", "other")
 
 
 def test_a_study_keeps_out_of_a_folder_with_other_files(adarena, tmp_path):

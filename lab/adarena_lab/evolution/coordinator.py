@@ -19,11 +19,14 @@ from adarena_server.progress import Progress
 FINALISTS: Final = 8
 HEATS: Final = (1, 2, 4)  # Their relative lengths. Each halves the field.
 RACE_SHARE: Final = 0.05  # Of the training games.
+# A trained network's genes are small, and steps of the usual size would leave nothing of it.
+NEURAL_STEPS: Final = 0.01
 
 
 class Coordinator(Trainer):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
+        scale = NEURAL_STEPS if recipe.start and recipe.encoding == "neural" else 1
         self.optimiser = find_optimiser(recipe.optimiser)(
             Search(
                 genes=len(self.subject.start),
@@ -31,8 +34,8 @@ class Coordinator(Trainer):
                 generations=recipe.generations,
                 seed=derive_seed(recipe.seed, "optimiser"),
                 start=self.subject.start if recipe.spread else None,
-                spread=recipe.spread or 0,
-                breeding=Breeding(selection=recipe.selection),
+                spread=scale * (recipe.spread or 0),
+                breeding=Breeding(selection=recipe.selection, mutation=scale * Breeding.mutation),
             )
         )
         self._ranked = np.empty(0)
@@ -83,10 +86,11 @@ class Coordinator(Trainer):
         return math.ceil(RACE_SHARE * self.recipe.training_games / (FINALISTS * len(HEATS)))
 
     def _race(self, play: Play, on_heat: Callable[[], None]) -> Floats:
-        """Race the last centre, its averages over the end of the run, and the last fittest."""
+        """Race the last centre, its averages over the run's end, any start, and the fittest."""
         spans = [math.ceil(share * len(self.leaders)) for share in (0.05, 0.15, 0.3, 0.5)]
         averages = [np.mean(self.leaders[-span:], axis=0).round(4) for span in spans]
-        finalists = [self.leaders[-1], *averages, *self._ranked][:FINALISTS]
+        start = [self.subject.start] if self.recipe.start else []
+        finalists = [self.leaders[-1], *averages, *start, *self._ranked][:FINALISTS]
         seed, past = self.recipe.seed, self.recipe.past
         heats = [
             self.draw(length * self._heat_length, derive_seed(seed, "race", length), 1, past)

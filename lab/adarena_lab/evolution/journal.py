@@ -36,7 +36,7 @@ class Run(BaseModel):
     version: Literal[1]
     origin: str
     recipe: Recipe
-    agents: list[str]  # Their identities, which change with their files.
+    agents: list[str]  # Their identities, which change with their files, and an optimiser's.
     outcome: Outcome | None = None
     extended_from: int | None = None  # Its first number of generations, if that has been raised.
 
@@ -97,7 +97,7 @@ class Journal:
             (self.folder / BEST).replace(self.folder / LATEST)
         (self.folder / REPORT).unlink(missing_ok=True)
         first = run.extended_from or run.recipe.generations
-        origin = f"{wanted.origin} (extended from {run.recipe.generations} generations)".lstrip()
+        origin = f"{wanted.origin}  # extended from {run.recipe.generations} generations".lstrip()
         self.save(longer := wanted.model_copy(update={"origin": origin, "extended_from": first}))
         return longer
 
@@ -113,11 +113,12 @@ class Journal:
         if not differing and list(wanted.recipe.ranges) != list(run.recipe.ranges):
             differing.append("the order of the settings")
         if not differing and wanted.agents != run.agents:
-            differing.append("the contents of an agent's file")
+            differing.append("the contents of an agent's file, or of the optimiser")
         if differing:
+            again = run.origin and f"{run.origin.partition('  # ')[0]} --out {self.folder}"
             raise UserError(
                 f"{self.folder} holds a run that differs in {', '.join(differing)}. "
-                f"Give another --out, or resume it as it began. {run.origin}".rstrip()
+                f"Give another --out, or resume it as it began. {again}".rstrip()
             )
 
     def append(self, generation: Generation) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from adarena_lab.evolution.coordinator import Coordinator
 from adarena_lab.evolution.journal import BEST, REPORT, Journal, Outcome, Run
 from adarena_lab.evolution.league import League
+from adarena_lab.evolution.optimisers import source_digest
 from adarena_lab.evolution.recipe import LEAGUE, Recipe
 from adarena_lab.evolution.trainer import Trainer
 from adarena_server.progress import Progress, silent
@@ -47,7 +48,7 @@ def evolve(
     """Run the recipe in this folder, or what remains of it. `origin` is noted in the files."""
     is_league, journal = recipe.optimiser == LEAGUE, Journal(Path(out))
     coordinator = League(recipe) if is_league else Coordinator(recipe)
-    agents = [identity(entry) for entry in coordinator.roster]
+    agents = [identity(entry) for entry in coordinator.roster] + source_digest(recipe.optimiser)
     with journal.claim(Run(version=1, origin=origin, recipe=recipe, agents=agents)) as run:
         roster = pin(coordinator.roster, journal.folder, resume=journal.has_begun)
         with ExitStack() as stack:

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ from adarena.spec import Spec
 from adarena_agents.evolved import ENCODINGS, Encoding, Evolved, Genome, shipped
 from adarena_agents.evolved.genome import packed, tidy
 from adarena_agents.evolved.strategy import Block
+from adarena_lab.evolution.journal import BEST
 from adarena_lab.evolution.recipe import Recipe
 from adarena_protocol.errors import UserError
 
@@ -41,8 +43,8 @@ def subject_of(recipe: Recipe) -> Subject:
 
 
 def load_genome(agent: str) -> Genome:
-    """The genome in a file, or that of the built-in `evolved`."""
-    bidder = load_agent(agent)
+    """The genome in a file, the winner in a run's folder, or that of the built-in `evolved`."""
+    bidder = load_agent(str(winner) if (winner := Path(agent, BEST)).is_file() else agent)
     if not issubclass(bidder.cls, Evolved):
         raise UserError(f"{agent} has no genome; give evolved, or a run's best.json")
     return Genome.parse(bidder.params["genome"]) if bidder.params else shipped()

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from adarena import Agent
 from adarena.loading import Bidder, load_agent
 from adarena_protocol.errors import UserError
@@ -36,7 +38,9 @@ def listed(*agents: Agents) -> list[AgentLike]:
         agent
         for given in agents
         for agent in (
-            given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+            given
+            if isinstance(given, Sequence | np.ndarray) and not isinstance(given, str)
+            else [given]
         )
     ]
 

@@ -61,7 +61,7 @@ class Arrangement:
         self.rules = as_rules(rules)
         seats = self.rules.advertisers
         self.learners = seats if learners is None else learners
-        if not 1 <= self.learners <= seats:
+        if self.learners not in range(1, seats + 1):
             raise UserError(f"learners must be from 1 to {seats}, not {learners}")
         self._named: dict[str, Bidder] = {}  # Episodes name the same few agents over and over.
         self._field = self._load(against)

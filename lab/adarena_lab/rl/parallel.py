@@ -105,6 +105,8 @@ class AdArenaParallelEnv(ParallelEnv[str, Observation, ArrayLike]):
         names, episode = self.agents, started(self._episode)
         if not names:
             raise ResetNeeded("the game is over: call reset()")
+        if missing := [name for name in names if name not in actions]:
+            raise ValueError(f"every learner needs an action, and {missing[0]} has none")
         rewards = episode.play(episode.actor.orders([actions[name] for name in names])).tolist()
         observations = episode.observe()
         if over := episode.games.over:

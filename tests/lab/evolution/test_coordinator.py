@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adarena.loading import load_agent
-from adarena_agents.evolved import Genome
+from adarena_agents.evolved import Genome, shipped
 from adarena_lab.evolution import trials
 from adarena_lab.evolution.coordinator import Coordinator
 from adarena_lab.evolution.journal import GENERATIONS, Journal, Run
@@ -350,6 +350,13 @@ def test_a_population_starts_around_a_given_genome():
     start = Genome(version=1, encoding="wide", genes=[0.5] * 65)
     first = Coordinator(Recipe.of(seed=1, start=start)).optimiser.ask()
     assert first.mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_population_keeps_what_a_trained_network_knows():
+    coordinator = Coordinator(Recipe.of(seed=1, start=shipped(), optimiser="ga", population=4))
+    genomes = coordinator.optimiser.ask()
+    coordinator.optimiser.tell(genomes, np.arange(4.0))
+    assert np.corrcoef(shipped().genes, coordinator.optimiser.ask())[0].min() > 0.99
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 
 from adarena.report import Floats, Ints
 from adarena_agents.evolved.genome import tidy
+from adarena_protocol.errors import UserError
 
 Selection = Literal["truncation", "tournament"]
 LEARNT: Final = 0.5  # A weaker dependency between two genes is taken for chance.
@@ -57,7 +58,14 @@ class Optimiser(ABC):
 
     def ask(self) -> Floats:
         """`[genome, gene]`: the population to evaluate."""
-        return tidy(self.propose(np.random.default_rng([self.search.seed, self.generation, 0])))
+        search = self.search
+        genomes = np.asarray(self.propose(np.random.default_rng([search.seed, self.generation, 0])))
+        if genomes.shape != (shape := (search.population, search.genes)):
+            raise UserError(
+                f"{type(self).__name__}.propose gave the shape {genomes.shape}; it must give "
+                f"{shape}, which is a row of genes for each candidate"
+            )
+        return tidy(genomes)
 
     def tell(self, genomes: Floats, fitness: Floats) -> None:
         """Learn from a whole population. Higher fitness is better."""
