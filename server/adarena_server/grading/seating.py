@@ -21,7 +21,7 @@ MOST_AGENTS: Final = 32  # In one sitting. It bounds a worker's processes, howev
 MOST_GAMES: Final = 64  # In one sitting. An interruption loses the sittings that are under way.
 # A sitting of a larger class has only some of the teams. It is kept this short so that each team
 # still meets many different rivals.
-MARKETS_IN_A_LARGE_CLASS: Final = 4
+MARKETS_IN_A_LARGE_CLASS: Final = 8
 
 
 def against_house(
