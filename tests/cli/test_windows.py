@@ -108,7 +108,7 @@ def test_a_killed_tournament_leaves_no_process(windows, tmp_path):
         ]
 
     with windows.start("tournament", "mine", *RIVALS, "--games", 100_000, *SHORT) as command:
-        assert command.stderr.readline().startswith("Games 1/")
+        assert any(line.startswith("Games 1/") for line in command.stderr)  # Wine may speak first.
         family = inside()
         command.kill()
     assert len(family) > 3

@@ -12,7 +12,7 @@ from adarena_protocol.errors import UserError
 from adarena_server.hosting import accounts
 from adarena_server.hosting.accounts import current_register
 from adarena_server.hosting.competition import FILE, OWN_NAME, PlannedRound, load_competition
-from adarena_server.hosting.rounds import RoundBook
+from adarena_server.hosting.round_book import RoundBook
 from adarena_server.hosting.telemetry import tell, warn
 from adarena_server.results.store import Round
 

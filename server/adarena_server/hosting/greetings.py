@@ -1,7 +1,7 @@
 """What an agent is told as it connects: early, on time, late or after the end."""
 
 from adarena_server.hosting.competition import LadderSettings, PlannedRound
-from adarena_server.hosting.rounds import RoundBook
+from adarena_server.hosting.round_book import RoundBook
 from adarena_server.results.store import Round
 
 EARLY = "You are early. The round starts when the other entrants have had time to come."

@@ -18,7 +18,7 @@ from adarena_server.hosting.dispatcher import Dispatcher, SeatedUpload
 from adarena_server.hosting.edits import CompetitionFile
 from adarena_server.hosting.house import House
 from adarena_server.hosting.presence import TICK, Presence
-from adarena_server.hosting.rounds import RoundBook
+from adarena_server.hosting.round_book import RoundBook
 from adarena_server.hosting.telemetry import tell, warn
 from adarena_server.hosting.uploads.validator import Validator
 from adarena_server.hosting.uploads.versions import Version, ladder_logs

@@ -29,7 +29,8 @@ from adarena_server.hosting.edits import CompetitionFile
 from adarena_server.hosting.house import House
 from adarena_server.hosting.ladder import Ladder
 from adarena_server.hosting.presence import Presence
-from adarena_server.hosting.rounds import RoundBook, Rounds
+from adarena_server.hosting.round_book import RoundBook
+from adarena_server.hosting.rounds import Rounds
 from adarena_server.hosting.state import HostedState
 from adarena_server.hosting.telemetry import Metrics, logging_to, tell
 from adarena_server.hosting.timetable import Timetable

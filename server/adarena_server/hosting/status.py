@@ -7,7 +7,7 @@ from typing import Literal
 from adarena_server.game.rules import Rules
 from adarena_server.hosting.accounts import read_register
 from adarena_server.hosting.competition import FILE, PlannedRound, load_competition
-from adarena_server.hosting.rounds import RoundBook
+from adarena_server.hosting.round_book import RoundBook
 from adarena_server.results.standings import round_standings
 from adarena_server.results.store import Round, Store
 from adarena_server.web.live import Live, ScheduledRound

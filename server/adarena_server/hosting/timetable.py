@@ -9,7 +9,8 @@ from adarena_server.hosting.competition import FILE, INSTANT, PlannedRound
 from adarena_server.hosting.edits import CompetitionFile
 from adarena_server.hosting.ladder import Ladder
 from adarena_server.hosting.presence import TICK, Presence
-from adarena_server.hosting.rounds import PlanRefused, RoundBook, Rounds
+from adarena_server.hosting.round_book import RoundBook
+from adarena_server.hosting.rounds import PlanRefused, Rounds
 from adarena_server.hosting.status import Agenda
 from adarena_server.hosting.telemetry import tell, warn
 from adarena_server.hosting.uploads.rounds import UploadRounds

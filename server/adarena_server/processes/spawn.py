@@ -12,7 +12,12 @@ from adarena_protocol.errors import UserError
 from adarena_server.processes import reaper
 
 # Unless the user says otherwise. With one hash seed, a set has the same order in every run.
-AGENT_ENV: Final = {**ONE_THREAD_ENV, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+AGENT_ENV: Final = {
+    **ONE_THREAD_ENV,
+    "PYTHONHASHSEED": "0",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONIOENCODING": "utf-8",  # As its log is read. On Windows, most scripts would not print.
+}
 
 
 class Child(asyncio.SubprocessProtocol):

@@ -13,7 +13,8 @@ from adarena_server.grading.rounds import GradedRound, play_round
 from adarena_server.hosting.competition import PlannedRound
 from adarena_server.hosting.edits import CompetitionFile
 from adarena_server.hosting.house import House
-from adarena_server.hosting.rounds import MAX_GAMES, PlanRefused, RoundBook
+from adarena_server.hosting.round_book import RoundBook
+from adarena_server.hosting.rounds import MAX_GAMES, PlanRefused
 from adarena_server.hosting.telemetry import warn
 from adarena_server.hosting.uploads.reports import write_reports
 from adarena_server.hosting.uploads.validator import SECONDS_BETWEEN_LOOKS, Validator, in_thread
