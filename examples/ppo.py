@@ -1,7 +1,7 @@
 """Train a bidder with Stable-Baselines3's PPO, then enter it in a tournament.
 
-    python ppo.py                                           # writes ppo.npz; needs the sb3 extra
-    adarena tournament ppo.py value margin pacer position   # needs neither it nor PyTorch
+    python ppo.py    # writes ppo.npz; needs the sb3 extra, which the tournament does not
+    adarena tournament ppo.py value margin pacer position value pacer position
 
 A day's profit says little about any one of sixteen bids. So the network reads a summary of each
 observation, and turns four dials that set all the orders.

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import urllib.request
+from urllib.parse import urljoin
 
 import psutil
 import pytest
@@ -80,8 +81,8 @@ def test_a_tournament_gives_linuxs_scores_and_can_be_viewed(windows, adarena):
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             assert b"Standings" in direct.open(url).read()
             page = direct.open(f"{url}games/1").read().decode()
-            download = re.search(r'href="(?:\.\./|/)*([^"]*\.sqlite[^"]*)"', page)[1]
-            assert direct.open(url + download).read().startswith(b"SQLite")
+            download = re.search(r'href="([^"]*\.sqlite[^"]*)"', page)[1]
+            assert direct.open(urljoin(url, download)).read().startswith(b"SQLite")
         finally:
             site.kill()
 
