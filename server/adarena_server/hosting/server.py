@@ -74,6 +74,7 @@ async def serving(
     Games that are unfinished when it ends are called off, and are played afresh by the next server.
     """
     competition = load_competition(folder)
+    folder = folder.absolute()  # House bidders change the working folder, under every thread.
     rules, house = competition.load_rules(folder), House(folder, competition.house)
     with (
         Store(folder, write=True) as store,

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -21,6 +22,7 @@ from adarena_server.hosting.accounts import revoke_entrant
 from adarena_server.hosting.certificate import load_certificate
 from adarena_server.hosting.competition import quiet_port
 from adarena_server.hosting.rounds import field_size
+from adarena_server.hosting.server import serving
 from adarena_server.referee.records import unpack_history
 from adarena_server.results.store import Store
 
@@ -446,3 +448,13 @@ async def test_a_second_server_or_a_taken_port_is_refused(host, tmp_path):
         with pytest.raises(UserError, match=f"cannot listen on 127.0.0.1 port {host.port}"):
             async with other.serve():
                 pass
+
+
+async def test_the_server_keeps_to_its_folder_when_the_working_one_changes(host, monkeypatch):
+    host.create("ada")
+    monkeypatch.chdir(host.folder.parent)
+    async with serving(Path(host.folder.name), games=4, site_port=0) as server:
+        monkeypatch.chdir(host.folder)  # As a house bidder's folder is, while it bids.
+        host.connect("ada")
+        await server.timetable.run()
+    assert len(host.seats("ada")) == 4
