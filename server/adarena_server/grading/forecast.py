@@ -16,8 +16,9 @@ from adarena_server.results.store import Store
 from adarena_server.running.parallel import Parallel
 
 # What a game costs besides the teams' own thinking, in trial games of `trial_cost`.
-CLASS_GAME: Final = 20
-HOUSE_GAME: Final = 8
+CLASS_GAME: Final = 15
+HOUSE_GAME: Final = 5
+REFEREES_SHARE: Final = 3  # Of a team's time in its trial, which runs while the house bidders bid.
 FEWEST_MARKETS: Final = 4  # A shorter run is suggested only if it has this many.
 
 
@@ -41,11 +42,11 @@ def forecast(
     store: Store, rounds: Sequence[GradedRound], verdicts: Mapping[str, Verdict], parallel: Parallel
 ) -> Forecast:
     """For an otherwise idle machine. The rounds share their rules and markets."""
-    seconds = {team: verdict.seconds for team, verdict in verdicts.items()}
+    unit = trial_cost(rounds[0].rules)
+    seconds = {t: max(each.seconds - REFEREES_SHARE * unit, 0) for t, each in verdicts.items()}
     timed = [each.loading for each in verdicts.values() if each.loading is not None]
     usual = statistics.median(timed or [0.0])
     loading = {t: usual if each.loading is None else each.loading for t, each in verdicts.items()}
-    unit = trial_cost(rounds[0].rules)
     games, work = 0, unit * rounds[0].markets * DRAWN_PER_MARKET  # To choose the markets.
     for round in rounds:
         if left := round.games - len(store.numbers(round.name)):
