@@ -16,8 +16,9 @@ from adarena_server.results.store import Store
 from adarena_server.running.parallel import Parallel
 
 # What a game costs besides the teams' own thinking, in trial games of `trial_cost`.
-CLASS_GAME: Final = 15
+CLASS_GAME: Final = 13
 HOUSE_GAME: Final = 5
+START: Final = 5  # Of one team's process.
 REFEREES_SHARE: Final = 3  # Of a team's time in its trial, which runs while the house bidders bid.
 FEWEST_MARKETS: Final = 4  # A shorter run is suggested only if it has this many.
 
@@ -51,7 +52,8 @@ def forecast(
     for round in rounds:
         if left := round.games - len(store.numbers(round.name)):
             each = round.markets * (1 if round.against_house else round.rules.advertisers)
-            teams = sum(each * seconds[team] + round.starts * loading[team] for team in round.teams)
+            starts = sum(round.starts * (START * unit + loading[team]) for team in round.teams)
+            teams = starts + each * sum(seconds[team] for team in round.teams)
             referee = unit * (HOUSE_GAME if round.against_house else CLASS_GAME)
             games, work = games + left, work + left * (referee + teams / round.games)
     cores = parallel.workers if parallel.cluster else loky.cpu_count()
