@@ -32,13 +32,13 @@ NOT_RUN = {
     r"^dask |--cluster tcp": "it needs other machines; benchmarks/cluster.py runs the same words",
     r"^adarena (study|evolve) |runs/evolved/": "test_evolve.py runs these",
     r"champion (tune|train) |new\.npz": "test_champion_training.py runs it",
+    r"mechanism study ": "test_mechanism.py runs it",
     r"mechanism design ": "test_mechanism_design.py runs it",
     r"-m benchmarks": "it takes minutes, and means something only on an idle machine",
 }
 # Given last to each command that has the option, so that they override the page's own figures.
 SMALL = {
     "--games": 4,
-    "--mixtures": 1,
     "--days": 20,
     "--workers": 1,
 }
