@@ -70,9 +70,10 @@ def test_a_missing_mosquitto_comes_with_how_to_install_it(monkeypatch):
         mosquitto.find_mosquitto()
 
 
-def test_a_later_class_list_adds_and_moves_students_and_drops_none(adarena, tmp_path):
+@pytest.mark.parametrize("shared", ["Section ID", "Tutor Email"])
+def test_a_later_class_list_adds_and_moves_students_and_drops_none(adarena, tmp_path, shared):
     adarena("init", "course")
-    header = "Team,Section ID,Email\n"
+    header = f"Team,{shared},Email\n"
     (tmp_path / "a.csv").write_text(header + "red,1,a@x.edu\nred,1,b@x.edu\nblue,1,c@x.edu\n")
     (tmp_path / "b.csv").write_text(header + "RED,1,d@x.edu\nblue,1,B@x.edu\n")
     assert "New students" not in adarena("entrant", "add", "course", "a.csv").stderr

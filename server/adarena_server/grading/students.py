@@ -1,6 +1,8 @@
 """The rows of the class lists that a folder has been given, kept for its gradebook."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Final
 
@@ -33,18 +35,26 @@ def add_students(folder: Path, members: Sequence[Member]) -> list[Member]:
     """A row replaces any earlier one of the same student. Returns those new to their entrant."""
     with FileLock(folder / ".students.lock"):
         before = read_students(folder)
-        listed = {mark for member in members for mark in _marks(member)}
-        write_students(folder, [*(m for m in before if listed.isdisjoint(_marks(m))), *members])
-    known = {(member.name, mark) for member in before for mark in _marks(member)}
-    return [m for m in members if known.isdisjoint((m.name, mark) for mark in _marks(m))]
+        marks = partial(_marks, ignored=_repeating(before) | _repeating(members))
+        listed = {mark for member in members for mark in marks(member)}
+        write_students(folder, [*(m for m in before if listed.isdisjoint(marks(m))), *members])
+    known = {(member.name, mark) for member in before for mark in marks(member)}
+    return [m for m in members if known.isdisjoint((m.name, mark) for mark in marks(m))]
 
 
-def _marks(member: Member) -> set[tuple[str, ...]]:
+def _marks(member: Member, ignored: set[str]) -> set[tuple[str, ...]]:
     """Two rows that share any of these are one student's, even under another team."""
+    ids = {pair for pair in _ids(member) if pair[0] not in ignored}
     if not member.in_team:
-        return {("entrant", member.name), *_ids(member)}
+        return {("entrant", member.name), *ids}
     own = (cell for title, cell in member.cells.items() if heading(title) not in SHARED)
-    return _ids(member) or {("row", member.name, *own)}
+    return ids or {("row", member.name, *own)}
+
+
+def _repeating(members: Sequence[Member]) -> set[str]:
+    """The columns in which students share a value, such as a tutor's address."""
+    counts = Counter(pair for member in members for pair in _ids(member))
+    return {pair[0] for pair, count in counts.items() if count > 1}
 
 
 def _ids(member: Member) -> set[tuple[str, ...]]:
