@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import dataclasses
 import json
+import threading
 
 import psutil
 import pytest
@@ -122,3 +123,27 @@ async def host(tmp_path, mosquitto_path, monkeypatch):
     for agent in host.agents:
         agent.cancel()
     await asyncio.gather(*host.agents, return_exceptions=True)
+
+
+class Gate:
+    """Its agent stops on day 2 of every game until the gate is opened."""
+
+    def __init__(self):
+        self.opened, self.reached, self.seen = threading.Event(), threading.Event(), []
+        gate = self
+
+        class Gated(Agent):
+            def bid(self, report):
+                if report.day == 2:
+                    gate.seen.append(self.game)
+                    gate.reached.set()
+                    gate.opened.wait(90)
+                return Bids(bid=[1.0] * 16)
+
+        self.agent = Gated
+
+
+@pytest.fixture
+def gate():
+    yield (gate := Gate())
+    gate.opened.set()
