@@ -225,8 +225,7 @@ def serve(
     console = logging.StreamHandler(stderr.file)
     console.setLevel(logging.INFO)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%b %d %X", handlers=[console])
-    for each_connection in ("adarena", "mqtt"):  # One line tells of an outage, not one an entrant.
-        logging.getLogger(each_connection).setLevel(logging.CRITICAL)
+    logging.getLogger("adarena").setLevel(logging.CRITICAL)  # Or each entrant tells of an outage.
 
     one_round = games or submitted
 

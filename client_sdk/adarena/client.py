@@ -20,7 +20,7 @@ from adarena.threads import one_thread
 from adarena_protocol.address import Address
 from adarena_protocol.frames import unpack_from_server
 from adarena_protocol.messages import Bye, Goodbye, Hello
-from adarena_protocol.topics import to_agent, to_server
+from adarena_protocol.topics import check_name, to_agent, to_server
 
 log = logging.getLogger("adarena")
 
@@ -140,7 +140,7 @@ class _Greeter:
 
 async def _talk_mqtt(runner: SessionRunner, address: Address) -> None:
     """Until the server says goodbye."""
-    session, topic = runner.session, to_server(address.name)
+    session, topic = runner.session, to_server(check_name(address.name))
     greeter, wake = _Greeter(session), asyncio.Event()
 
     def on_frame(_: str, frame: bytes) -> None:

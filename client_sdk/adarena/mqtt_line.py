@@ -1,31 +1,36 @@
-"""One MQTT connection, over TCP or a WebSocket: paho's client, driven by the event loop."""
+"""One MQTT 5 connection at QoS 0, over TCP or a WebSocket. The mqtt5 library codes its packets."""
 
 import asyncio
 import contextlib
 import logging
-import select
-import socket
 import ssl
 from collections.abc import Callable, Iterable
-from typing import Any, Final, Self
+from typing import TYPE_CHECKING, Final, Self, cast
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.reasoncodes import ReasonCode
+import mqtt5
 
+from adarena.mqtt_packets import PacketSplitter
 from adarena.reconnect import LoginRefused
 from adarena.tls import tls_context
 from adarena_protocol.address import Address
 
+if TYPE_CHECKING:
+    from adarena.websocket import WebSocket
+
 log = logging.getLogger("adarena")
 
 KEEPALIVE: Final = 15  # Seconds. A line that hangs is found out within twice this.
-ANSWER_TIME: Final = 20.0  # Seconds for the broker to acknowledge a login or a subscription.
-POLL: Final = 0.05
-_BAD_LOGIN: Final = (134, 135)  # CONNACK's reason codes, as paho numbers them.
+ANSWER_TIME: Final = 20.0  # Seconds for the broker to take a call, a login or a subscription.
+CLOSING_TIME: Final = 1.0  # Seconds for the last frames to leave.
+MAX_HEADER: Final = 1024  # Bytes before a frame: its topic, and any properties of its sender's.
+_PUBLISH: Final = 3  # The packet type, in the upper half of the first byte.
+_BAD_LOGIN: Final = (
+    mqtt5.ConnAckReasonCode.BAD_USER_NAME_OR_PASSWORD,
+    mqtt5.ConnAckReasonCode.NOT_AUTHORIZED,
+)
 
 
-class MqttLine:
+class MqttLine(asyncio.Protocol):
     """Logs in with `async with`. Every failure is an `OSError`, and nothing is tried again.
 
     Args:
@@ -45,133 +50,145 @@ class MqttLine:
         tls: ssl.SSLContext | None = None,
     ) -> None:
         self._address, self._on_frame = address, on_frame
-        self._loop = asyncio.get_running_loop()
-        self._acknowledged = asyncio.Event()
-        self._client = client = Client(
-            CallbackAPIVersion.VERSION2,
+        self._tls = tls or tls_context(address)
+        self._login = mqtt5.ConnectPacket(
             address.name if client_id is None else client_id,
-            transport="websockets" if address.is_websocket else "tcp",
-            reconnect_on_failure=False,
+            username=address.name or None,
+            password=address.password.encode() or None,
+            clean_start=True,
+            will=mqtt5.Will(will[0], payload=will[1]) if will else None,
+            keep_alive=KEEPALIVE,
         )
-        client.ws_set_options(address.path)
-        if address.name:
-            client.username_pw_set(address.name, address.password or None)
-        if context := tls or tls_context(address):
-            client.tls_set_context(context)
-        if will:
-            client.will_set(*will)
-        client.on_connect, client.on_message = self._on_login, self._on_message
-        client.on_subscribe = lambda *_: self._acknowledged.set()
+        self._splitter = PacketSplitter()
+        self._websocket: WebSocket | None = None
+        self._acknowledged, self._closed = asyncio.Event(), asyncio.Event()
         self._fault: OSError | None = None
-        self._unwatch = contextlib.ExitStack()
-        self._polled = self._blocked = False
+        self._heard = False  # Whether anything has arrived since the latest ping.
 
     async def __aenter__(self) -> Self:
-        client, address = self._client, self._address
-        await asyncio.to_thread(client.connect, address.host, address.port, KEEPALIVE)
-        self._socket: Any = client.socket()
-        if self._socket is None:
-            raise ConnectionError("the line closed before the login")
-        self._fd: int = self._socket.fileno()
-        client.on_socket_close = lambda *_: self._end(ConnectionError("the line closed"))
+        loop, address = asyncio.get_running_loop(), self._address
+        async with asyncio.timeout(ANSWER_TIME):
+            await loop.create_connection(lambda: self, address.host, address.port, ssl=self._tls)
         try:
-            self._watch()
             await self._acknowledgement()
         except BaseException:
-            await self.__aexit__()
+            self._transport.abort()
             raise
+        self._pinging = loop.create_task(self._ping())
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._pinging.cancel()
+        self._send(mqtt5.DisconnectPacket().write())
         self._end(ConnectionError("the line was closed"))
-        self._client.disconnect()
-        self._socket.close()
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(CLOSING_TIME):
+                    await self._closed.wait()
+        finally:
+            self._transport.abort()
 
     async def subscribe(self, topics: Iterable[str]) -> None:
-        self._client.subscribe([(topic, 0) for topic in topics])
+        filters = [mqtt5.TopicFilter(topic, max_qos=mqtt5.QoS.AT_MOST_ONCE) for topic in topics]
+        self._acknowledged.clear()
+        self._send(mqtt5.SubscribePacket(1, filters).write())
         await self._acknowledgement()
 
     def publish(self, topic: str, frame: bytes) -> None:
-        """At QoS 0 and in order. It is dropped if the line is down."""
-        self._client.publish(topic, frame)
-        self._write()
+        """In order. It is dropped if the line is down."""
+        self._send(mqtt5.PublishPacket(topic, frame).write())
 
     async def wait(self) -> None:
         """Raises when the line drops."""
         while True:
+            self._acknowledged.clear()
             await self._acknowledgement(None)
 
     async def _acknowledgement(self, seconds: float | None = ANSWER_TIME) -> None:
         if not self._fault:
-            self._acknowledged.clear()
             async with asyncio.timeout(seconds):
                 await self._acknowledged.wait()
         if self._fault:
             raise self._fault
 
-    def _on_login(self, _: Client, __: object, ___: object, reason: ReasonCode, *____: Any) -> None:
-        place, name = self._address.place, self._address.name
-        if reason.value in _BAD_LOGIN:
-            text = f"{place} refused the login of {name}: wrong name or password, or revoked"
-            self._end(LoginRefused(text))
-        elif reason.is_failure:
-            self._end(ConnectionError(str(reason)))
-        self._acknowledged.set()
+    async def _ping(self) -> None:
+        while self._heard:
+            self._heard = False
+            self._send(mqtt5.PingReqPacket().write())
+            await asyncio.sleep(KEEPALIVE)
+        self._end(ConnectionError("the broker has stopped answering"))
 
-    def _on_message(self, _: Client, __: object, message: MQTTMessage) -> None:
-        try:
-            self._on_frame(message.topic, bytes(message.payload))
-        except Exception:  # paho would hand over the same frame for ever.
-            log.critical("A frame on %s could not be handled", message.topic, exc_info=True)
+    def _send(self, packet: bytes) -> None:
+        if self._websocket:
+            self._websocket.send(packet)
+        else:
+            self._write(packet)
+
+    def _write(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(data)
 
     def _end(self, fault: OSError) -> None:
-        self._fault = self._fault or fault
-        self._unwatch.close()
-        self._acknowledged.set()
+        if not self._fault:
+            self._fault = fault
+            self._transport.close()
+            self._acknowledged.set()
 
-    def _watch(self) -> None:
-        loop, plain = self._loop, socket.socket(fileno=self._fd)  # paho may have wrapped it.
+    # What the event loop calls.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        if self._address.is_websocket:
+            from adarena.websocket import WebSocket
+
+            self._websocket = WebSocket(self._address, self._write)
+        self._send(self._login.write())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end(ConnectionError("the line closed"))
+        self._closed.set()
+
+    def data_received(self, data: bytes) -> None:
+        self._heard = True
         try:
-            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        finally:
-            plain.detach()
-        self._unwatch.callback(loop.create_task(self._ping()).cancel)
+            if self._websocket:
+                data = self._websocket.receive(data)
+            for packet in self._splitter.feed(data):
+                if packet[0] >> 4 == _PUBLISH:
+                    self._deliver(packet)
+                else:
+                    self._obey(mqtt5.read(memoryview(packet))[0])
+        except OSError as error:
+            self._end(error)
+        except ValueError as error:
+            self._end(ConnectionError(f"the other end does not speak MQTT 5: {error}"))
+
+    def _deliver(self, packet: bytearray) -> None:
         try:
-            loop.add_reader(self._fd, self._read)
-        except NotImplementedError:  # The default loop on Windows cannot watch a socket.
-            self._polled = True
-            self._unwatch.callback(loop.create_task(self._poll()).cancel)
-        else:
-            self._unwatch.callback(loop.remove_reader, self._fd)
-            self._unwatch.callback(loop.remove_writer, self._fd)
+            self._on_frame(*_topic_and_frame(packet))
+        except Exception:  # The event loop would close the line.
+            log.critical("A frame from %s could not be handled", self._address.place, exc_info=True)
 
-    async def _ping(self) -> None:
-        while True:
-            await asyncio.sleep(KEEPALIVE / 3)
-            self._client.loop_misc()
+    def _obey(self, packet: "mqtt5.Packet") -> None:
+        match packet:
+            case mqtt5.ConnAckPacket() if packet.reason_code in _BAD_LOGIN:
+                place, name = self._address.place, self._address.name
+                text = f"{place} refused the login of {name}: wrong name or password, or revoked"
+                raise LoginRefused(text)
+            case mqtt5.ConnAckPacket() | mqtt5.DisconnectPacket() if int(packet.reason_code):
+                raise ConnectionError(packet.reason_code.name.replace("_", " ").lower())
+            case mqtt5.ConnAckPacket() | mqtt5.SubAckPacket():
+                self._acknowledged.set()
 
-    async def _poll(self) -> None:
-        while not self._fault:
-            writing = [self._fd] if self._client.want_write() else []
-            await asyncio.to_thread(select.select, [self._fd], writing, [], POLL)
-            self._read()
 
-    def _read(self) -> None:
-        self._client.loop_read()
-        # TLS may hold more that it has decrypted, which does not make the socket readable.
-        while self._address.encrypted and not self._fault and self._socket.pending():
-            self._client.loop_read()
-        self._write()
+def _topic_and_frame(packet: bytearray) -> tuple[str, bytes]:
+    """A broker passes on the sender's properties. If they are bad or bulky, the frame is all of it.
 
-    def _write(self) -> None:
-        """paho writes at once what it can. This sends the rest when the socket has room."""
-        client = self._client
-        if self._fault or not (self._blocked or client.want_write()):
-            return
-        client.loop_write()
-        if not (self._fault or self._polled) and client.want_write() != self._blocked:
-            self._blocked = not self._blocked
-            if self._blocked:
-                self._loop.add_writer(self._fd, self._write)
-            else:
-                self._loop.remove_writer(self._fd)
+    The receiver then refuses that frame and counts its size, and the line stays up.
+    """
+    try:
+        message = cast(mqtt5.PublishPacket, mqtt5.read(memoryview(packet))[0])
+    except ValueError:
+        return "", bytes(packet)
+    frame = message.payload
+    return message.topic, frame if len(packet) - len(frame) <= MAX_HEADER else bytes(packet)

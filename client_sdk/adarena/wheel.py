@@ -17,7 +17,16 @@ from pathlib import Path
 from typing import Final
 
 PACKAGES: Final = ("adarena", "adarena_cli", "adarena_protocol")
-LIBRARIES: Final = ("msgpack", "numpy", "paho-mqtt", "pydantic", "rich", "threadpoolctl", "typer")
+LIBRARIES: Final = (
+    "mqtt5",
+    "msgpack",
+    "numpy",
+    "pydantic",
+    "rich",
+    "threadpoolctl",
+    "typer",
+    "websockets",
+)
 
 
 def requirements() -> list[str]:

@@ -1,21 +1,19 @@
 """The embedded broker: MQTT on loopback, for processes that this command starts and no others.
 
 It shares the referee's process, and each login talks to its own link alone. So nothing is routed:
-amqtt reads and writes the packets, and frames go straight between a link and its agent's socket.
+frames go straight between a link and its agent's socket.
 """
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
-from typing import Any, Final
+from typing import Final
 
-from amqtt import mqtt
-from amqtt.adapters import StreamReaderAdapter
-from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
-from amqtt.mqtt.connack import CONNECTION_ACCEPTED, NOT_AUTHORIZED, UNACCEPTABLE_PROTOCOL_VERSION
+import mqtt5
 
+from adarena.mqtt_packets import PacketSplitter
 from adarena.outbox import Outbox
 from adarena_protocol.address import Address
 from adarena_protocol.frames import MAX_FRAME, unpack_from_agent
@@ -24,10 +22,43 @@ from adarena_server.referee.link import Link
 from adarena_server.transport.pacing import linger
 
 HOST: Final = "127.0.0.1"
-MQTT_3_1_1: Final = 4  # Its protocol level.
 MAX_PACKET: Final = 4 * MAX_FRAME  # A longer one ends the connection. A long frame gets a notice.
-_NOT_SUBSCRIBED: Final = 0x80
-_BROKEN: Final = (OSError, ValueError, AMQTTError, CodecError, MQTTError, NoDataError)
+_OLD_LOGIN: Final = b"\x00\x04MQTT\x04"  # What follows the length in a login of MQTT 3.1.1.
+
+
+class _Connection:
+    """An agent's socket, in whichever version of MQTT it logs in with."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.subscribed = False
+        self.close = writer.close
+        self._reader, self._writer = reader, writer
+        self._splitter = PacketSplitter()
+        self._unread: list[bytearray] = []  # The next packet is last.
+        self._read = _read
+        self._write: Callable[[mqtt5.Packet], bytes] = lambda packet: packet.write()
+
+    async def receive(self) -> "mqtt5.Packet":
+        """Raises OSError or ValueError when there will be no more."""
+        while not self._unread:
+            data = await self._reader.read(MAX_FRAME)
+            if not data or self._splitter.waiting > MAX_PACKET:
+                raise ConnectionError
+            self._unread = self._splitter.feed(data)[::-1]
+        packet = self._unread.pop()
+        if _OLD_LOGIN in packet[:12]:
+            from adarena_server.transport import mqtt_311  # It is slow to import.
+
+            self._read, self._write = mqtt_311.read, mqtt_311.write
+        return await self._read(packet)
+
+    def send(self, packet: "mqtt5.Packet") -> None:
+        if not self._writer.is_closing():
+            self._writer.write(self._write(packet))
+
+
+async def _read(data: bytearray) -> "mqtt5.Packet":
+    return mqtt5.read(memoryview(data))[0]
 
 
 class _Login:
@@ -35,38 +66,38 @@ class _Login:
 
     def __init__(self, link: Link, outbox: Outbox) -> None:
         self.name, self.password = secrets.token_hex(10), secrets.token_hex(16)
-        self.writer: asyncio.StreamWriter | None = None
-        self.subscribed = False
+        self.connection: _Connection | None = None
         self._link, self._topic = link, to_server(self.name)
         self._route = partial(outbox.send, to_agent(self.name))
 
-    def hear(self, topic: str | None, frame: bytes) -> None:
+    def hear(self, topic: str, frame: bytes) -> None:
         if topic == self._topic:
             for message in unpack_from_agent(frame):
                 self._link.receive(message, self._route)
 
-    def reply(self, packet: Any) -> Any:
-        """Act on a packet. Returns the one that MQTT calls for in return, if any."""
-        header = packet.variable_header
+    def obey(self, packet: "mqtt5.Packet", connection: _Connection) -> None:
+        """Act on a packet, and answer as MQTT calls for."""
         match packet:
-            case mqtt.PublishPacket():
-                self.hear(header.topic_name, packet.payload.data)
-                if qos := packet.qos:
-                    kind = mqtt.PubackPacket if qos == 1 else mqtt.PubrecPacket
-                    return kind.build(header.packet_id)
-            case mqtt.PubrelPacket():
-                return mqtt.PubcompPacket.build(header.packet_id)
-            case mqtt.SubscribePacket():
-                own = [topic == to_agent(self.name) for topic, _ in packet.payload.topics]
-                self.subscribed |= any(own)
-                codes = [0 if granted else _NOT_SUBSCRIBED for granted in own]
-                return mqtt.SubackPacket.build(header.packet_id, codes)
-            case mqtt.UnsubscribePacket():
-                self.subscribed &= to_agent(self.name) not in packet.payload.topics
-                return mqtt.UnsubackPacket.build(header.packet_id)
-            case mqtt.PingReqPacket():
-                return mqtt.PingRespPacket.build()
-        return None
+            case mqtt5.PublishPacket():
+                self.hear(packet.topic, packet.payload)
+                if packet.packet_id is not None:
+                    once = packet.qos == mqtt5.QoS.EXACTLY_ONCE
+                    kind = mqtt5.PubRecPacket if once else mqtt5.PubAckPacket
+                    connection.send(kind(packet.packet_id))
+            case mqtt5.PubRelPacket():
+                connection.send(mqtt5.PubCompPacket(packet.packet_id))
+            case mqtt5.SubscribePacket():
+                own = [each.pattern == to_agent(self.name) for each in packet.topic_filters]
+                connection.subscribed |= any(own)
+                code = mqtt5.SubAckReasonCode
+                codes = [code.GRANTED_QOS_AT_MOST_ONCE if ok else code.NOT_AUTHORIZED for ok in own]
+                connection.send(mqtt5.SubAckPacket(packet.packet_id, codes))
+            case mqtt5.UnsubscribePacket():
+                connection.subscribed &= to_agent(self.name) not in packet.patterns
+                done = [mqtt5.UnsubAckReasonCode.SUCCESS] * len(packet.patterns)
+                connection.send(mqtt5.UnsubAckPacket(packet.packet_id, done))
+            case mqtt5.PingReqPacket():
+                connection.send(mqtt5.PingRespPacket())
 
 
 class _EmbeddedBroker:
@@ -74,61 +105,49 @@ class _EmbeddedBroker:
         self._outbox = Outbox(self._deliver, partial(linger, links.values()))
         self.logins = {key: _Login(link, self._outbox) for key, link in links.items()}
         self._by_topic = {to_agent(login.name): login for login in self.logins.values()}
-        self._connections: dict[asyncio.StreamWriter, asyncio.Task[None]] = {}
+        self._connections: dict[_Connection, asyncio.Task[None]] = {}
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._serve(StreamReaderAdapter(reader), writer))
-        self._connections[writer] = task
-        task.add_done_callback(lambda _: self._connections.pop(writer))
+        connection = _Connection(reader, writer)
+        task = self._connections[connection] = asyncio.create_task(self._serve(connection))
+        task.add_done_callback(lambda _: self._connections.pop(connection))
 
     async def close(self) -> None:
         self._outbox.flush()
-        for writer, task in self._connections.items():
-            writer.close()
+        for connection, task in self._connections.items():
+            connection.close()
             task.cancel()
         await asyncio.gather(*self._connections.values(), return_exceptions=True)
 
-    async def _serve(self, reader: StreamReaderAdapter, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(*_BROKEN):
-            connect = await _read(reader)
-            if not (
-                isinstance(connect, mqtt.ConnectPacket) and (login := self._admit(connect, writer))
-            ):
+    async def _serve(self, connection: _Connection) -> None:
+        with closing(connection), suppress(OSError, ValueError):
+            first = await connection.receive()
+            if not isinstance(first, mqtt5.ConnectPacket):
+                return
+            if not (login := self._admit(first, connection)):
                 return
             try:
-                while not isinstance(packet := await _read(reader), mqtt.DisconnectPacket):
-                    if reply := login.reply(packet):
-                        writer.write(reply.to_bytes())
-            except _BROKEN:
-                if connect.will_flag and login.writer is writer:  # Not if a newer one replaced it.
-                    login.hear(connect.will_topic, bytes(connect.will_message or b""))
+                while not isinstance(packet := await connection.receive(), mqtt5.DisconnectPacket):
+                    login.obey(packet, connection)
+            except (OSError, ValueError):
+                if first.will and login.connection is connection:  # No newer one has replaced it.
+                    login.hear(first.will.topic, first.will.payload or b"")
 
-    def _admit(self, connect: mqtt.ConnectPacket, writer: asyncio.StreamWriter) -> _Login | None:
-        login, code = self._by_topic.get(to_agent(connect.username or "")), CONNECTION_ACCEPTED
-        given = (connect.password or "").encode()
-        if connect.proto_level != MQTT_3_1_1:
-            login, code = None, UNACCEPTABLE_PROTOCOL_VERSION
-        elif not (login and secrets.compare_digest(given, login.password.encode())):
-            login, code = None, NOT_AUTHORIZED
-        writer.write(mqtt.ConnackPacket.build(0, code).to_bytes())
-        if login:
-            if login.writer:
-                login.writer.close()
-            login.writer, login.subscribed = writer, False
+    def _admit(self, asked: mqtt5.ConnectPacket, connection: _Connection) -> _Login | None:
+        login = self._by_topic.get(to_agent(asked.username or ""))
+        if not (login and secrets.compare_digest(asked.password or b"", login.password.encode())):
+            connection.send(mqtt5.ConnAckPacket(reason_code=mqtt5.ConnAckReasonCode.NOT_AUTHORIZED))
+            return None
+        connection.send(mqtt5.ConnAckPacket())
+        if login.connection:
+            login.connection.close()
+        login.connection = connection
         return login
 
     def _deliver(self, topic: str, frame: bytes) -> None:
-        login = self._by_topic[topic]
-        if login.subscribed and login.writer and not login.writer.is_closing():
-            packet = mqtt.PublishPacket.build(topic, frame, None, False, 0, False)
-            login.writer.write(packet.to_bytes())
-
-
-async def _read(reader: StreamReaderAdapter) -> Any:
-    header = await mqtt.MQTTFixedHeader.from_stream(reader)
-    if header is None or header.remaining_length > MAX_PACKET:
-        raise ConnectionError
-    return await mqtt.packet_class(header).from_stream(reader, header)
+        connection = self._by_topic[topic].connection
+        if connection and connection.subscribed:
+            connection.send(mqtt5.PublishPacket(topic, frame))
 
 
 @asynccontextmanager

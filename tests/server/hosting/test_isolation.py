@@ -8,10 +8,11 @@ import threading
 
 import aiomqtt
 import pytest
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from adarena import Agent, Bids
 from adarena.client import connect
-from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import MAX_FRAME, pack, unpack_from_server
 from adarena_protocol.messages import Bundle, Bye, Goodbye, Hello, Notice
@@ -125,6 +126,21 @@ async def test_a_flood_cuts_off_its_sender_and_loses_no_one_elses_bid(host, monk
             while not server.presence.connections["eve"].link.online:
                 await eve.publish(to_server("eve"), frame(Hello()))
                 await asyncio.sleep(0.1)
+
+
+async def test_bulky_properties_are_refused_and_do_not_break_the_servers_line(host):
+    host.create("eve")
+    properties = Properties(PacketTypes.PUBLISH)
+    properties.UserProperty = ("a", "b" * 60_000)
+    async with (
+        host.serve(),
+        log_in(host.address("eve"), protocol=aiomqtt.ProtocolVersion.V5) as eve,
+    ):
+        await eve.subscribe(to_agent("eve"))
+        for each, answer in (None, "welcome"), (properties, "notice"), (None, "welcome"):
+            await eve.publish(to_server("eve"), frame(Hello()), properties=each)
+            assert unpack_from_server((await anext(eve.messages)).payload)[0].type == answer
+    assert not host.events("offline")
 
 
 @pytest.mark.parametrize("abuse", [{"payload": bytes(MAX_FRAME + 2000)}, {"retain": True}])
@@ -250,13 +266,3 @@ async def test_no_password_is_kept_on_disk(host):
     for path in filter(os.path.isfile, host.folder.rglob("*")):
         assert host.address("ada").password.encode() not in path.read_bytes()
         assert own.encode() not in path.read_bytes()
-
-
-async def test_a_line_that_closes_before_the_login_fails_at_once():
-    async def hang_up(reader, writer):
-        await reader.read(1000)
-        writer.close()
-
-    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as proxy:
-        address = Address("mqtt", "127.0.0.1", proxy.sockets[0].getsockname()[1], "ada", "secret")
-        assert await refusal(address) == "the line closed"

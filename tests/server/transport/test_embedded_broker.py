@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import threading
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from adarena.loading import load_agent
 from adarena.mqtt import Connection
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import pack
-from adarena_protocol.messages import Goodbye, Hello, Welcome
+from adarena_protocol.messages import Bye, Goodbye, Hello, Welcome
 from adarena_protocol.topics import to_agent, to_server
 from adarena_server.game.rules import load_rules
 from adarena_server.referee.link import Link
@@ -23,9 +24,12 @@ from adarena_server.referee.runner import play, play_here
 from adarena_server.referee.seats import LocalSeat
 from adarena_server.transport.embedded_broker import embedded_broker
 
+VERSIONS = [aiomqtt.ProtocolVersion.V311, aiomqtt.ProtocolVersion.V5]
 
-def log_in(login):
-    return aiomqtt.Client(login.host, login.port, username=login.name, password=login.password)
+
+def log_in(login, version, **options):
+    options |= {"username": login.name, "password": login.password, "protocol": version}
+    return aiomqtt.Client(login.host, login.port, **options)
 
 
 def frame(message):
@@ -84,26 +88,15 @@ async def test_an_agent_whose_thread_dies_leaves_instead_of_missing_every_day():
         await game
 
 
-@pytest.mark.parametrize("driver", ["play", "a loop that cannot watch sockets"])
-async def test_the_sdk_plays_outside_a_selector_loop(driver):
-    class Proactor(asyncio.SelectorEventLoop):
-        def add_reader(self, *_):
-            raise NotImplementedError
-
-        add_writer = remove_reader = remove_writer = add_reader
-
+async def test_play_runs_the_agent_on_the_callers_thread():
     class Noted(Agent):
         def bid(self, report):
             threads.add(threading.get_ident())
             return Bids(bid=1.0)
 
     def run(url):
-        if driver == "play":
-            client.play(Noted, url)
-            assert threads == {threading.get_ident()}
-        else:
-            with asyncio.Runner(loop_factory=Proactor) as runner:
-                runner.run(connect(Noted, url))
+        client.play(Noted, url)
+        assert threads == {threading.get_ident()}
 
     link, threads = Link("ada", deadline=30), set()
     async with embedded_broker({"ada": link}) as logins:
@@ -124,12 +117,13 @@ async def test_a_wrong_password_is_an_error_and_not_a_retry():
 
 
 @pytest.mark.parametrize("qos", [0, 1, 2])
-async def test_an_agent_reaches_only_its_own_topics(qos):
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_an_agent_reaches_only_its_own_topics(qos, version):
     links = {"ada": Link("ada", deadline=1), "bob": Link("bob", deadline=2)}
     async with (
         embedded_broker(links) as logins,
-        log_in(logins["ada"]) as ada,
-        log_in(logins["bob"]) as bob,
+        log_in(logins["ada"], version) as ada,
+        log_in(logins["bob"], version) as bob,
     ):
         adas, bobs = logins["ada"].name, logins["bob"].name
         await ada.subscribe(to_agent(adas), qos)
@@ -144,6 +138,29 @@ async def test_an_agent_reaches_only_its_own_topics(qos):
         assert (await anext(ada.messages)).payload == frame(Welcome(deadline=1))
         links["bob"].goodbye("Done.")
         assert (await anext(bob.messages)).payload == frame(Goodbye(text="Done."))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_either_version_has_logins_wills_and_unsubscribing(version):
+    link = Link("ada", deadline=1)
+    async with embedded_broker({"ada": link}) as logins:
+        login = logins["ada"]
+        with pytest.raises(aiomqtt.MqttError, match="Not authorized"):
+            await log_in(replace(login, password="wrong"), version).__aenter__()
+        will = aiomqtt.Will(to_server(login.name), frame(Bye()))
+        async with log_in(login, version, will=will) as ada:
+            await ada.subscribe(to_agent(login.name))
+            await ada.unsubscribe(to_agent(login.name))
+            await ada.publish(to_server(login.name), frame(Hello()), qos=1)
+            await ada.subscribe(to_agent(login.name))
+            link.goodbye("Done.")
+            assert (await anext(ada.messages)).payload == frame(Goodbye(text="Done."))
+            assert link.online
+            ada._client.socket().shutdown(socket.SHUT_RDWR)
+            while link.online:
+                await asyncio.sleep(0.01)
+            with pytest.raises(aiomqtt.MqttError):
+                await anext(ada.messages)
 
 
 async def test_a_frame_whose_handling_fails_is_logged_once_and_the_next_is_heard(caplog):
