@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Final, Self, cast
 
 import mqtt5
 
-from adarena.mqtt_packets import PacketSplitter
+from adarena.mqtt_packets import PacketSplitter, read_packet
 from adarena.reconnect import LoginRefused
 from adarena.tls import tls_context
 from adarena_protocol.address import Address
@@ -157,7 +157,7 @@ class MqttLine(asyncio.Protocol):
                 if packet[0] >> 4 == _PUBLISH:
                     self._deliver(packet)
                 else:
-                    self._obey(mqtt5.read(memoryview(packet))[0])
+                    self._obey(read_packet(packet))
         except OSError as error:
             self._end(error)
         except ValueError as error:
@@ -187,7 +187,7 @@ def _topic_and_frame(packet: bytearray) -> tuple[str, bytes]:
     The receiver then refuses that frame and counts its size, and the line stays up.
     """
     try:
-        message = cast(mqtt5.PublishPacket, mqtt5.read(memoryview(packet))[0])
+        message = cast(mqtt5.PublishPacket, read_packet(packet))
     except ValueError:
         return "", bytes(packet)
     frame = message.payload

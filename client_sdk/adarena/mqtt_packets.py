@@ -2,6 +2,8 @@
 
 from typing import Final
 
+import mqtt5
+
 _LONGEST_HEADER: Final = 5  # A packet's type, then its length: seven bits a byte, low ones first.
 _MORE: Final = 0x80
 
@@ -25,6 +27,16 @@ class PacketSplitter:
             packets.append(buffer[:size])
             del buffer[:size]
         return packets
+
+
+def read_packet(data: bytearray) -> "mqtt5.Packet":
+    """One whole packet of MQTT 5. Raises ValueError if it is malformed."""
+    try:
+        return mqtt5.read(memoryview(data))[0]
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # Rust's, which cannot be imported.
+            raise
+        raise ValueError("a packet holds text that is not UTF-8") from None
 
 
 def _size(buffer: bytearray) -> int:

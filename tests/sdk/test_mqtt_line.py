@@ -57,8 +57,9 @@ async def test_a_broker_that_falls_silent_is_found_out(monkeypatch):
                 await line.wait()
 
 
-async def test_a_message_with_unreadable_properties_does_not_end_the_line():
-    odd, frames = b"\x30\x05\x00\x01t\x01\xff", asyncio.Queue()
+@pytest.mark.parametrize("properties", [b"\x01\xff", b"\x04\x03\x00\x01\xff"])
+async def test_a_message_with_unreadable_properties_does_not_end_the_line(properties):
+    odd, frames = bytes([0x30, 3 + len(properties)]) + b"\x00\x01t" + properties, asyncio.Queue()
     sent = mqtt5.ConnAckPacket().write() + odd + mqtt5.PublishPacket("t", b"next").write()
     async with peer(sent) as address, MqttLine(address, lambda _, frame: frames.put_nowait(frame)):
         assert [await frames.get(), await frames.get()] == [odd, b"next"]

@@ -13,7 +13,7 @@ from typing import Final
 
 import mqtt5
 
-from adarena.mqtt_packets import PacketSplitter
+from adarena.mqtt_packets import PacketSplitter, read_packet
 from adarena.outbox import Outbox
 from adarena_protocol.address import Address
 from adarena_protocol.frames import MAX_FRAME, unpack_from_agent
@@ -58,7 +58,7 @@ class _Connection:
 
 
 async def _read(data: bytearray) -> "mqtt5.Packet":
-    return mqtt5.read(memoryview(data))[0]
+    return read_packet(data)
 
 
 class _Login:
