@@ -1,12 +1,14 @@
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
 
 from adarena_server.results.store import Store
+from benchmarks._hosted import until
 from tests.conftest import living
 
 BARE_CLIENT = f"exec:{sys.executable} {Path(__file__).parents[2] / 'examples/bare_client.py'}"
@@ -17,6 +19,16 @@ def scores(folder):
         return store.results("tournament")
 
 
+@pytest.fixture
+def leaves_no_files(monkeypatch):
+    """Not under `tmp_path`, which is too long for a socket's name."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield
+        until(lambda: not any(Path(folder).iterdir()), "the scratch folders to go", 20)
+
+
+@pytest.mark.usefixtures("leaves_no_files")
 def test_the_default_field_gives_the_same_games_over_mqtt_and_in_process(adarena, tmp_path):
     command = ("tournament", "--games", 8, "--seed", 3)
     networked = adarena.json(*command, "--out", "a")
@@ -37,6 +49,7 @@ def test_a_client_without_the_sdk_plays_like_the_dummy_that_it_copies(adarena):
     assert bare["standings"] == built_in["standings"]
 
 
+@pytest.mark.usefixtures("leaves_no_files")
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_tournament_leaves_no_process_and_resumes_to_the_same_result(
     adarena, tmp_path, how
