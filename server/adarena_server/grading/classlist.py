@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Final
 
@@ -33,6 +33,9 @@ NAMING: Final = (
 SHARED: Final = ("team", "teamname", "group", "groupname")  # Several rows may give one such name.
 EMAIL: Final = ("email", "emailaddress", "mail")
 NOT_STUDENTS: Final = ("pointspossible", "studenttest")  # Rows that Canvas adds to a gradebook.
+# Headings, and cells, such as those of the sheet that `adarena entrant add` writes.
+SECRET_HEADING: Final = re.compile(r"pass(word|wd|code|phrase)|secret|token|^(pwd|pin|url)$")
+SECRET_CELL: Final = re.compile(r"://[^/\s]*:[^/\s]*@")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ def read_class_list(
 ) -> list[Member]:
     """A member for each row. The entrants are named from `column`, or from a usual heading.
 
+    A column of passwords is left out, so that it is neither stored nor handed on.
     A `lenient` reading is for a gradebook, where a name may be empty, repeated or an address.
     """
     if path.suffix.lower() in WORKBOOKS:
@@ -83,7 +87,18 @@ def read_class_list(
         members.append(Member(name, email, own, in_team))
     if not members:
         raise UserError(f"{path} has no names below its header")
-    return members
+    return _without_secrets(members)
+
+
+def _without_secrets(members: Sequence[Member]) -> list[Member]:
+    """The same rows, less each column that holds passwords."""
+    cells = [pair for member in members for pair in member.cells.items()]
+    secret = {title for title in dict(cells) if SECRET_HEADING.search(heading(title))}
+    secret |= {title for title, cell in cells if SECRET_CELL.search(cell)}
+    return [
+        replace(member, cells={t: cell for t, cell in member.cells.items() if t not in secret})
+        for member in members
+    ]
 
 
 def _rows(path: Path, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:

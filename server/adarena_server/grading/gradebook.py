@@ -10,9 +10,6 @@ from adarena_server.grading.classlist import Member
 from adarena_server.grading.grades import Grade
 from adarena_server.spreadsheets import heading, to_csv
 
-# Headings, and cells, such as those of the sheet that `adarena entrant add` writes.
-SECRET_HEADING: Final = re.compile(r"pass(word|wd|code|phrase)|secret|token|^(pwd|pin|url)$")
-SECRET_CELL: Final = re.compile(r"://[^/\s]*:[^/\s]*@")
 # The headings of the columns that say who a student is, as `heading` spells them.
 IDENTIFYING: Final = re.compile(r"(id|mail|mailaddress|login|username|studentnumber)$")
 
@@ -71,12 +68,7 @@ def gradebook_csv(
     """
     members, by_team = members or [], {grade.agent: grade for grade in grades}
     teams = teams or [member.name for member in members]
-    titles = [
-        title
-        for title in (members[0].cells if members else ())
-        if not SECRET_HEADING.search(heading(title))
-        and not any(SECRET_CELL.search(member.cells.get(title, "")) for member in members)
-    ]
+    titles = list(members[0].cells) if members else []
     taken = {heading(title) for title in titles}
     ours = ["status", *(field.name for field in fields(Grade))]
     header = [*titles, *(f"adarena_{name}" if heading(name) in taken else name for name in ours)]
