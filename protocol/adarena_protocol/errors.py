@@ -1,5 +1,7 @@
 """The one exception that commands show as a message instead of a traceback."""
 
+import difflib
+from collections.abc import Collection
 from typing import Final
 
 from pydantic import ValidationError
@@ -11,6 +13,14 @@ LONGEST_TEXT: Final = 400
 
 class UserError(Exception):
     """Something the user can put right. The text says what, where, and what to do."""
+
+
+def suggest(given: str, known: Collection[str], otherwise: str = "") -> str:
+    """Advice on a name that is not known: those like it, or else `otherwise`, or else them all."""
+    by_lower = {name.lower(): name for name in known}
+    if near := difflib.get_close_matches(given[:LONGEST_PLACE].lower(), by_lower):
+        return f"did you mean {' or '.join(by_lower[name] for name in near)}?"
+    return otherwise or f"use {', '.join(known)}"
 
 
 def explain(error: ValidationError) -> str:

@@ -1,6 +1,5 @@
 """What the environments share: games whose first seats belong to learners."""
 
-import difflib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
@@ -22,7 +21,7 @@ from adarena_lab.experiments.runner import (
     rivals,
 )
 from adarena_lab.policy import Actor, Observation, Observer, action_layout, observation_layout
-from adarena_protocol.errors import UserError
+from adarena_protocol.errors import UserError, suggest
 from adarena_server.game.market import deal_capacities
 from adarena_server.game.rules import Rules
 from adarena_server.game.seeds import SEED_BITS
@@ -78,9 +77,7 @@ class Arrangement:
         """The next episode. The caller's options come before those that `vary` gives."""
         options = {**(self._vary(rng) if self._vary else {}), **(options or {})}
         for key in options.keys() - {*OPTIONS, _PETTINGZOO_PROBE}:
-            near = difflib.get_close_matches(str(key), OPTIONS, 1)
-            advice = f"did you mean {near[0]}?" if near else f"use {', '.join(OPTIONS)}"
-            raise ValueError(f"unknown option {key!r}; {advice}")
+            raise ValueError(f"unknown option {key!r}; {suggest(str(key), OPTIONS)}")
         rules, seats = as_rules(options.get("rules", self.rules)), self.rules.advertisers
         if rules.advertisers != seats:
             raise ValueError(f"observations show {seats} advertisers, so the rules must keep those")

@@ -1,12 +1,11 @@
 """The two built-in rule sets, and the TOML files that override them. See docs/game.md."""
 
-import difflib
 import itertools
 import math
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self, TypeVar, get_args
 
@@ -24,7 +23,7 @@ from pydantic import (
     model_validator,
 )
 
-from adarena_protocol.errors import UserError, explain
+from adarena_protocol.errors import UserError, explain, suggest
 from adarena_server.game.custom_auction import CustomAuctionField, run_rule_file
 
 MAX_ADVERTISERS: Final = 64
@@ -185,14 +184,9 @@ class Strict(BaseModel):
         if isinstance(given, Mapping):
             for key in given:
                 if key not in cls.model_fields:
-                    raise ValueError(_unknown(str(key)[:80], cls.model_fields))
+                    name = str(key)[:80]
+                    raise ValueError(f"unknown key {name!r}; {suggest(name, cls.model_fields)}")
         return given
-
-
-def _unknown(key: str, known: Iterable[str]) -> str:
-    near = difflib.get_close_matches(key.lower(), known)
-    advice = f"did you mean {' or '.join(near)}?" if near else f"use {', '.join(known)}"
-    return f"unknown key {key!r}; {advice}"
 
 
 class Rules(Strict):

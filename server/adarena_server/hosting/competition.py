@@ -1,6 +1,5 @@
 """The competition file: all that a host decides."""
 
-import difflib
 import ipaddress
 import random
 import re
@@ -26,7 +25,7 @@ from pydantic import (
 )
 
 from adarena_protocol.address import is_loopback
-from adarena_protocol.errors import UserError, explain
+from adarena_protocol.errors import UserError, explain, suggest
 from adarena_protocol.topics import NAME
 from adarena_server.files import lock_folder, write_atomically
 from adarena_server.game.rules import BUILT_IN, Rules, dump_rules, load_rules, parse_toml, read_text
@@ -88,8 +87,7 @@ class Section(BaseModel):
     @classmethod
     def _suggest(cls, given: object) -> object:
         for key in given.keys() - cls.model_fields if isinstance(given, dict) else ():
-            if near := difflib.get_close_matches(key[:100], cls.model_fields, 1):
-                raise ValueError(f"there is no setting {key}; did you mean {near[0]}?")
+            raise ValueError(f"there is no setting {key[:80]}; {suggest(key, cls.model_fields)}")
         return given
 
 

@@ -4,11 +4,10 @@ import asyncio
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Final
 
-from adarena_protocol.errors import UserError
+from adarena_protocol.errors import UserError, suggest
 from adarena_server.hosting import accounts
 from adarena_server.hosting.accounts import current_register
 from adarena_server.hosting.competition import FILE, OWN_NAME, PlannedRound, load_competition
@@ -80,8 +79,8 @@ class CompetitionFile:
         known = current_register(self._folder).accounts
         for name in (*(plan.entrants or ()), *plan.extensions):
             if name not in known:
-                hint = "".join(f"; is it {near}?" for near in get_close_matches(name, known, 1))
-                raise UserError(f"{plan.name} names {name}, who is not registered{hint}")
+                advice = suggest(name, known, "add them with: adarena entrant add")
+                raise UserError(f"{plan.name} names {name}, who is not registered; {advice}")
         source = plan.same_markets_as
         of_uploads = [
             name for name, each in self._book.rounds.items() if "uploads" in each.settings
