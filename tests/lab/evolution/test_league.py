@@ -80,6 +80,14 @@ def test_a_best_response_gains_on_copies_that_stay_as_they_are():
     assert gain(best_response(genome(0.5), RULES, 160, seed=1), genome(0.5), against=copies) > 0
 
 
+def test_adapting_under_two_rule_sets_is_the_same_as_such_a_run(tmp_path):
+    changes = {"other_rules": [RULES.replace(slots=2)], "population": 4, "games_each": 2}
+    recipe = Recipe.of(seed=1, rules=RULES, self_play=1, generations=1, **changes)
+    run = evolve(recipe, tmp_path, Parallel(workers=1, in_process=True), report=False)
+    best = json.loads((run.folder / "best.json").read_text())
+    assert adapt(None, RULES, 8, seed=1, **changes).genes == best["genes"]
+
+
 def test_the_leader_meets_itself_an_exploiter_an_ancestor_and_the_opponents():
     league = League(Recipe.of(**SMALL | {"opponents": ["pacer"], "other_rules": [RULES]}))
     bidders, played = {"candidate": EVOLVED, "pacer": load_agent("pacer")}, []

@@ -1,7 +1,7 @@
 """Short leagues on the calling thread, with no folder: bidders that have adapted to some rules."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from adarena.loading import load_agent
@@ -11,6 +11,7 @@ from adarena_lab.evolution.league.league import League
 from adarena_lab.evolution.recipe import Recipe
 from adarena_lab.experiments.runner import RulesLike
 from adarena_protocol.errors import UserError
+from adarena_server.referee.records import Fixture, GameRecord
 from adarena_server.referee.runner import play_batch
 
 
@@ -43,8 +44,12 @@ def adapt(
     each = recipe.population * recipe.games_each
     league = League(recipe.model_copy(update={"generations": math.ceil(games / each)}))
     bidders = {entry.name: load_agent(entry.spec) for entry in league.roster}
+
+    def play(fixtures: Sequence[Fixture]) -> Iterator[GameRecord]:
+        return play_batch(league.rule_sets[fixtures[0].round], fixtures, bidders)
+
     for _ in range(league.recipe.generations):
-        league.absorb(league.step(lambda fixtures: play_batch(recipe.rules, fixtures, bidders)))
+        league.absorb(league.step(play))
         for _ in range(each):
             advance()
     return Genome(version=1, encoding="neural", genes=league.leader.tolist())
