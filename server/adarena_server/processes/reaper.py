@@ -78,7 +78,7 @@ def _start(parent: int) -> _Reaper:
         env={name: value for name, value in os.environ.items() if name != MARK},
         **_platform().OWN_GROUP,
     )
-    reaper.returncode = 0  # It is meant to outlive this object: nothing waits for it.
+    threading.Thread(target=reaper.wait, daemon=True).start()  # It leaves a fork to do the work.
     assert reaper.stdin is not None
     return _Reaper(reaper.stdin, token, scratch)
 
@@ -92,7 +92,6 @@ def _reap(token: str, scratch: str) -> None:
             groups.discard(-group)
     for group in groups:
         _platform().kill_group(group)
-    shutil.rmtree(scratch, ignore_errors=True)
 
     import psutil
 
@@ -101,7 +100,10 @@ def _reap(token: str, scratch: str) -> None:
         with contextlib.suppress(psutil.Error, OSError):
             if process.environ().get(MARK) == token:
                 process.kill()
+    shutil.rmtree(scratch, ignore_errors=True)
 
 
 if __name__ == "__main__":
+    if sys.platform != "win32" and os.fork():
+        os._exit(0)  # As nobody's child, it survives a kill of its parent's whole tree.
     _reap(*sys.argv[1:])

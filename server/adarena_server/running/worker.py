@@ -69,10 +69,9 @@ class WorkerProcess:
             if in_order:
                 wait([self.call(_close)])
             self._executor = None
-            # loky would also kill the worker's own reaper, which has yet to tidy up after it.
-            if started := self._group.done() and not self._group.exception():
+            executor.shutdown(kill_workers=True)
+            if self._group.done() and not self._group.exception():
                 reaper.kill(self._group.result())
-            executor.shutdown(kill_workers=not started)
 
     def call(self, *call: Any) -> Future[Any]:
         """Run any function there, with the arguments that follow it."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks._hosted import until
 from tests.conftest import living
 
 RACE = """
@@ -37,4 +38,4 @@ asyncio.run(spawn.spawn(["sleep", "600"], print).__aenter__())
         child = psutil.Process(int(pid))
         parent.kill()
     assert living([child]) == []
-    assert not Path(scratch).exists()
+    until(lambda: not Path(scratch).exists(), "the scratch folder to go", 20)

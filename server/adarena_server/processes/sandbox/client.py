@@ -17,6 +17,7 @@ from typing import Final
 
 from adarena.threads import ONE_THREAD_ENV
 from adarena_protocol.errors import UserError
+from adarena_server.processes.reaper import scratch_folder
 from adarena_server.processes.sandbox.policy import Sandbox
 from adarena_server.processes.spawn import Child
 from adarena_server.referee.link import Link
@@ -33,7 +34,7 @@ _ENVIRONMENT: Final = {
     "PYTHONHASHSEED": "0",  # So that the order of a set is the same when games are played again.
     "PYTHONUNBUFFERED": "1",
 }
-_INHERITED: Final = ("LD_LIBRARY_PATH", "PYTHONPATH", "TMPDIR")  # What the launcher needs to run.
+_INHERITED: Final = ("LD_LIBRARY_PATH", "PYTHONPATH")  # What the launcher needs to run.
 
 _launchers: dict[Sandbox, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 _starting: Final = threading.Lock()
@@ -57,7 +58,7 @@ def _start_launcher(sandbox: Sandbox) -> tuple[subprocess.Popen[bytes], socket.s
             [sys.executable, "-P", "-m", __package__, json.dumps(asdict(sandbox), default=str)],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
-            env={**_ENVIRONMENT, **inherited, "PATH": path},
+            env={**_ENVIRONMENT, **inherited, "PATH": path, "TMPDIR": str(scratch_folder())},
             start_new_session=True,  # It must outlive Ctrl-C to remove the scratch folders.
         )
     answer = control.recv(4096).decode(errors="replace")
