@@ -72,7 +72,7 @@ class MqttLine(asyncio.Protocol):
         try:
             await self._acknowledgement()
         except BaseException:
-            self._transport.abort()
+            self._abort()
             raise
         self._pinging = loop.create_task(self._ping())
         return self
@@ -86,7 +86,7 @@ class MqttLine(asyncio.Protocol):
                 async with asyncio.timeout(CLOSING_TIME):
                     await self._closed.wait()
         finally:
-            self._transport.abort()
+            self._abort()
 
     async def subscribe(self, topics: Iterable[str]) -> None:
         filters = [mqtt5.TopicFilter(topic, max_qos=mqtt5.QoS.AT_MOST_ONCE) for topic in topics]
@@ -134,6 +134,10 @@ class MqttLine(asyncio.Protocol):
             self._transport.close()
             self._acknowledged.set()
 
+    def _abort(self) -> None:
+        if not self._closed.is_set():  # asyncio fails on a transport that has closed by itself.
+            self._transport.abort()
+
     # What the event loop calls.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -158,6 +162,8 @@ class MqttLine(asyncio.Protocol):
                     self._deliver(packet)
                 else:
                     self._obey(read_packet(packet))
+            if self._websocket and self._websocket.closed:
+                raise ConnectionError("the WebSocket closed")
         except OSError as error:
             self._end(error)
         except ValueError as error:

@@ -26,6 +26,11 @@ class WebSocket:
         self._protocol.send_request(self._protocol.connect())
         self._flush()
 
+    @property
+    def closed(self) -> bool:
+        """The other end has closed it, or has broken its rules."""
+        return self._protocol.state in (State.CLOSING, State.CLOSED)
+
     def send(self, data: bytes) -> None:
         self._unsent += data
         self._flush()

@@ -16,9 +16,7 @@ from benchmarks._hosted import events, until
 def test_a_host_runs_a_round_from_start_to_end(adarena, tmp_path, mosquitto_path):
     adarena("init", "course", "--deadline", 30)
     url = adarena.json("entrant", "add", "course", "ada")["url"]
-    (tmp_path / "class.csv").write_text(
-        "Name;Mail;Password\nAda;a@x.edu;hunter2\nBob B;b@x.edu;\n"
-    )
+    (tmp_path / "class.csv").write_text("Name;Mail;Password\nAda;a@x.edu;hunter2\nBob B;b@x.edu;\n")
     assert "1 were registered already" in adarena("entrant", "add", "course", "class.csv").stderr
     assert "hunter2" not in (tmp_path / "course" / "students.json").read_text()
 

@@ -7,6 +7,7 @@ import random
 
 import mqtt5
 import pytest
+import websockets
 
 from adarena import mqtt_line
 from adarena.client import connect
@@ -57,12 +58,40 @@ async def test_a_broker_that_falls_silent_is_found_out(monkeypatch):
                 await line.wait()
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("properties", [b"\x01\xff", b"\x04\x03\x00\x01\xff"])
 async def test_a_message_with_unreadable_properties_does_not_end_the_line(properties):
     odd, frames = bytes([0x30, 3 + len(properties)]) + b"\x00\x01t" + properties, asyncio.Queue()
     sent = mqtt5.ConnAckPacket().write() + odd + mqtt5.PublishPacket("t", b"next").write()
     async with peer(sent) as address, MqttLine(address, lambda _, frame: frames.put_nowait(frame)):
         assert [await frames.get(), await frames.get()] == [odd, b"next"]
+
+
+async def test_a_line_sends_its_backlog_as_it_closes(monkeypatch):
+    monkeypatch.setattr(mqtt_line, "CLOSING_TIME", 60)
+    async with peer(mqtt5.ConnAckPacket().write()) as address, MqttLine(address) as line:
+        line.publish("t", bytes(20 * 2**20))
+        assert line._transport.get_write_buffer_size()
+    assert not line._transport.get_write_buffer_size()
+
+
+async def test_a_websocket_answers_pings_and_ends_with_its_close_frame():
+    async def serve(websocket):
+        await websocket.recv()
+        await websocket.send(mqtt5.ConnAckPacket().write())
+        await (await websocket.ping())
+        websocket.transport.write(b"\x88\x00")  # A close frame, with the socket left open.
+        websocket.transport.pause_reading()
+        await over.wait()
+        websocket.transport.abort()
+
+    over = asyncio.Event()
+    async with websockets.serve(serve, "127.0.0.1", 0, subprotocols=["mqtt"]) as server:
+        address = Address("ws", "127.0.0.1", server.sockets[0].getsockname()[1], "ada", "secret")
+        with pytest.raises(ConnectionError, match="WebSocket closed"):
+            async with MqttLine(address) as line:
+                await line.wait()
+        over.set()
 
 
 async def test_a_name_that_no_topic_can_hold_is_refused():

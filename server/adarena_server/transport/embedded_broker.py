@@ -23,7 +23,9 @@ from adarena_server.transport.pacing import linger
 
 HOST: Final = "127.0.0.1"
 MAX_PACKET: Final = 4 * MAX_FRAME  # A longer one ends the connection. A long frame gets a notice.
-_OLD_LOGIN: Final = b"\x00\x04MQTT\x04"  # What follows the length in a login of MQTT 3.1.1.
+# What follows the length in a login of MQTT 3.1.1, and in one of 3.1, which is refused.
+_OLD_LOGIN, _ANCIENT_LOGIN = b"\x00\x04MQTT\x04", b"\x00\x06MQIsdp"
+_WRONG_VERSION: Final = b"\x20\x02\x00\x01"
 
 
 class _Connection:
@@ -46,6 +48,9 @@ class _Connection:
                 raise ConnectionError
             self._unread = self._splitter.feed(data)[::-1]
         packet = self._unread.pop()
+        if _ANCIENT_LOGIN in packet[:14]:
+            self._writer.write(_WRONG_VERSION)
+            raise ConnectionError
         if _OLD_LOGIN in packet[:12]:
             from adarena_server.transport import mqtt_311  # It is slow to import.
 
@@ -126,12 +131,13 @@ class _EmbeddedBroker:
                 return
             if not (login := self._admit(first, connection)):
                 return
-            try:
+            with suppress(OSError, ValueError):
                 while not isinstance(packet := await connection.receive(), mqtt5.DisconnectPacket):
                     login.obey(packet, connection)
-            except (OSError, ValueError):
-                if first.will and login.connection is connection:  # No newer one has replaced it.
-                    login.hear(first.will.topic, first.will.payload or b"")
+                if packet.reason_code == mqtt5.DisconnectReasonCode.NORMAL_DISCONNECTION:
+                    return
+            if first.will and login.connection is connection:  # No newer one has replaced it.
+                login.hear(first.will.topic, first.will.payload or b"")
 
     def _admit(self, asked: mqtt5.ConnectPacket, connection: _Connection) -> _Login | None:
         login = self._by_topic.get(to_agent(asked.username or ""))

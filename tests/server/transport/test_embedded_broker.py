@@ -163,6 +163,12 @@ async def test_either_version_has_logins_wills_and_unsubscribing(version):
                 await anext(ada.messages)
 
 
+async def test_a_client_of_mqtt_3_1_is_told_that_its_version_is_wrong():
+    async with embedded_broker({"ada": Link("ada", 1)}) as logins:
+        with pytest.raises(aiomqtt.MqttError, match="protocol version"):
+            await log_in(logins["ada"], aiomqtt.ProtocolVersion.V31).__aenter__()
+
+
 async def test_a_frame_whose_handling_fails_is_logged_once_and_the_next_is_heard(caplog):
     link, frames, up = Link("ada", deadline=1), asyncio.Queue(), asyncio.Event()
 
