@@ -1,5 +1,6 @@
 """The entry point. Ctrl-C is quiet whenever it comes, even while the commands are imported."""
 
+import gc
 import signal
 import sys
 import threading
@@ -9,6 +10,7 @@ INTERRUPTED = 128 + signal.SIGINT
 
 def run() -> None:
     sys.unraisablehook = _interrupt_again
+    gc.set_threshold(10_000)  # Imports and games make many objects, and few cycles.
     try:
         try:
             from adarena_cli.main import main

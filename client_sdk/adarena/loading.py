@@ -9,7 +9,6 @@ import re
 import sys
 import tempfile
 import traceback
-from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Final
@@ -23,7 +22,7 @@ from adarena.isolation.generators import DRAWING_NAMES, OwnGenerators
 from adarena.isolation.modules import OwnModules
 from adarena.neighbours import used_files
 from adarena.snapshot import OWN_LIMITS, find_agent, stamp, unpack
-from adarena.spec import ENTRY_POINTS, Spec, built_ins
+from adarena.spec import Spec, built_ins, installed_agents
 from adarena_protocol.errors import UserError, explain
 
 __all__ = ["Bidder", "load_agent"]
@@ -147,7 +146,7 @@ def _import(
 
 
 def _built_in(name: str) -> type[Agent]:
-    for entry in entry_points(group=ENTRY_POINTS, name=name):
+    for entry in installed_agents().select(name=name):
         cls: type[Agent] = entry.load()
         return cls
     raise UserError(

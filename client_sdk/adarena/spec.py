@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+from functools import cache
 from importlib.metadata import EntryPoints, distribution, entry_points
 from pathlib import Path
 from typing import Any, Final, NamedTuple
@@ -71,11 +72,18 @@ class Spec(NamedTuple):
         return path if path.is_dir() else None
 
 
+@cache
+def installed_agents() -> EntryPoints:
+    """The agents that installed packages offer. Finding them reads every package's metadata."""
+    return entry_points(group=ENTRY_POINTS)
+
+
 def built_ins() -> list[str]:
-    """The names that installed packages give their agents."""
-    return sorted(entry_points(group=ENTRY_POINTS).names)
+    """Their names."""
+    return sorted(installed_agents().names)
 
 
+@cache
 def shipped_agents() -> EntryPoints:
     """The entry points of AdArena's own bidders."""
     return distribution("adarena").entry_points.select(group=ENTRY_POINTS)

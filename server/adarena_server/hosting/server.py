@@ -186,4 +186,3 @@ def _warm_up(rules: Rules) -> None:
     """Compile the game before anyone waits on it."""
     Game(rules, seed=0).finish([None] * rules.advertisers)
     gc.freeze()
-    gc.set_threshold(10_000)  # Games in flight hold many objects, and make few cycles.

@@ -5,14 +5,13 @@ import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Final, Literal, Self
 
 from adarena.file_notes import FileNotes
 from adarena.loading import load_agent
 from adarena.snapshot import OWN_LIMITS, Snapshot, freeze, stamp
-from adarena.spec import ENTRY_POINTS, Spec, built_ins
+from adarena.spec import Spec, built_ins, shipped_agents
 from adarena_protocol.errors import UserError
 from adarena_protocol.topics import MAX_NAME, check_name
 from adarena_server.game.rules import Rules
@@ -82,7 +81,7 @@ class Entry:
         spec = Spec.parse(self.spec)
         if spec.class_name or (spec.path and spec.path.suffix.lower() != ".json"):
             return False
-        ours = distribution("adarena").entry_points.select(group=ENTRY_POINTS).names
+        ours = shipped_agents().names
         return bool(spec.path) or spec.source in ours
 
     @property
