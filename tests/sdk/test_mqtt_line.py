@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import itertools
 import random
+import socket
 
 import mqtt5
 import pytest
 import websockets
 
-from adarena import mqtt_line
+from adarena import mqtt_line, reconnect
 from adarena.client import connect
+from adarena.mqtt import Connection
 from adarena.mqtt_line import MqttLine
 from adarena.mqtt_packets import PacketSplitter
 from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
+from adarena_server.hosting.competition import quiet_port
 
 
 @contextlib.asynccontextmanager
@@ -92,6 +95,33 @@ async def test_a_websocket_answers_pings_and_ends_with_its_close_frame():
             async with MqttLine(address) as line:
                 await line.wait()
         over.set()
+
+
+async def test_agents_that_start_before_their_broker_all_reach_it(monkeypatch):
+    """A server first opens its port for a moment, to see that it is free."""
+    monkeypatch.setattr(reconnect, "LONGEST_PAUSE", 0.01)
+    address, rng = Address("mqtt", "127.0.0.1", quiet_port(), "ada", "secret"), random.Random(0)
+    agents = [Connection(address, ["t"], print, lambda _: None) for _ in range(20)]
+
+    async def broker(reader, writer):
+        granted = mqtt5.SubAckPacket(1, [mqtt5.SubAckReasonCode.GRANTED_QOS_AT_MOST_ONCE])
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            for answer in (mqtt5.ConnAckPacket(), granted):
+                await reader.read(1000)
+                writer.write(answer.write())
+            await reader.read()
+
+    async with asyncio.TaskGroup() as tasks:
+        running = [tasks.create_task(agent.run()) for agent in agents]
+        for _ in range(100):
+            with socket.create_server((address.host, address.port)):
+                await asyncio.sleep(rng.choice([0, 0.003]))
+            await asyncio.sleep(0.002)
+        async with await asyncio.start_server(broker, address.host, address.port):
+            while not all(agent.up for agent in agents):
+                await asyncio.sleep(0.01)
+            for task in running:
+                task.cancel()
 
 
 async def test_a_name_that_no_topic_can_hold_is_refused():
