@@ -85,3 +85,11 @@ class Command:
 @pytest.fixture
 def adarena(tmp_path):
     return Command(tmp_path)
+
+
+def pytest_xdist_setupnodes():
+    """Compile the engine once, before each worker would do so for itself."""
+    from adarena_server.game.game import Game
+    from adarena_server.game.rules import Rules
+
+    Game(Rules(advertisers=1), seed=0).step([None])

@@ -5,14 +5,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Final, cast
 
 import numpy as np
-from pydantic import ValidationError
+from msgspec.structs import asdict, replace
 
 from adarena.batch import BatchAgent, BatchBids, plays_batches
 from adarena.loading import Bidder
 from adarena.player import RefusedBids
 from adarena.report import BatchReport
-from adarena_protocol.frames import explain_bundle
-from adarena_protocol.messages import MAX_BID, Bundle, GameInfo
+from adarena_protocol.messages import MAX_BID, NO_CHANGE, Bundle, GameInfo, as_bundle
 from adarena_protocol.queries import GENERIC, PRODUCTS
 
 # What an agent's code may raise, short of the user's Ctrl-C or a deadline's interrupt.
@@ -20,7 +19,6 @@ AGENT_ERRORS: Final = (Exception, SystemExit, asyncio.CancelledError)
 ALONE: Final = object()
 
 _least, _most = np.minimum.reduce, np.maximum.reduce  # Half the cost of the arrays' own methods.
-_as_bundle = Bundle.__pydantic_validator__.validate_python
 
 
 class BatchPlayer:
@@ -42,10 +40,11 @@ class BatchPlayer:
             bids = self.agent.ask(reports)
         if not _all_valid(bids):
             try:
-                as_bundles(bids, range(len(reports)), reports.day)
-            except ValidationError as error:
+                for bundle in as_bundles(bids, range(len(reports)), reports.day):
+                    as_bundle(asdict(bundle))
+            except ValueError as error:
                 name = self._bidder.cls.__name__
-                raise RefusedBids(f"{name} gave {explain_bundle(error)}") from None
+                raise RefusedBids(f"{name} gave {error}") from None
         return bids
 
     def finish(self, reports: BatchReport) -> None:
@@ -66,13 +65,12 @@ def _all_valid(bids: BatchBids) -> bool:
 
 
 def as_bundles(bids: BatchBids, games: Sequence[int], day: int) -> list[Bundle]:
-    """A bundle for each row, addressed to these games."""
-    rows: list[dict[str, Any]] = [{"game": game, "day": day} for game in games]
-    for name, part in zip(BatchBids._fields, bids, strict=True):
-        if part is not None:
-            for row, values in zip(rows, part.tolist(), strict=True):
-                row[name] = values
-    return list(map(_as_bundle, rows))
+    """A bundle for each row, addressed to these games. Nothing is checked."""
+    columns = ([None] * len(games) if part is None else part.tolist() for part in bids)
+    return [
+        replace(NO_CHANGE, game=game, day=day, bid=bid, ad=ad, limit=limit, total_limit=total)
+        for game, bid, ad, limit, total in zip(games, *columns, strict=True)
+    ]
 
 
 def batch_key(bidder: Bidder, params: Mapping[str, Any]) -> Hashable:

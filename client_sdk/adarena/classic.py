@@ -8,6 +8,8 @@ from collections.abc import Callable
 from socket import SO_KEEPALIVE, SOL_SOCKET
 from typing import Final
 
+from msgspec.structs import replace
+
 from adarena.reconnect import LoginRefused, keep_connected
 from adarena.session_runner import SessionRunner
 from adarena_protocol.address import Address
@@ -167,7 +169,7 @@ class _Advertiser:
         blank = {name: node for name, node in nodes.items() if not name.endswith("Report")}
         for missed in range(self._next_day, day):
             empty = game.read_report(blank, self._game, self._seating)
-            self._runner.receive([empty.model_copy(update={"day": missed})])
+            self._runner.receive([replace(empty, day=missed)])
         self._runner.receive([report])
         self._next_day = day + 1
 

@@ -11,15 +11,12 @@ from inspect import isawaitable
 from types import TracebackType
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
-
 from adarena import printing
 from adarena.agent import Agent
 from adarena.bidder import Bidder, PrivateClass, Scope
 from adarena.bids import Bids
 from adarena.report import Report
-from adarena_protocol.frames import explain_bundle
-from adarena_protocol.messages import MAX_TEXT, Answer, Bundle, Failure, GameInfo
+from adarena_protocol.messages import MAX_TEXT, Answer, Bundle, Failure, GameInfo, as_bundle
 from adarena_protocol.tracebacks import shortened
 
 T = TypeVar("T")
@@ -56,8 +53,6 @@ class Player:
         self._borrowed: AbstractContextManager[PrivateClass] | None = None
         self._scopes: list[Scope] = []
         self._caught = (Exception, SystemExit, asyncio.CancelledError) if catch else ()
-        # A third cheaper than calling the class, which ends in the same validator.
-        self._as_bundle: Callable[[object], Bundle] = Bundle.__pydantic_validator__.validate_python
         self.agent: Agent | None = None
 
     def answer(self, report: Report) -> Answer:
@@ -91,9 +86,9 @@ class Player:
     def check(self, fields: Mapping[str, Any]) -> Bundle:
         """The second half: the bundle, or `RefusedBids`."""
         try:
-            return self._as_bundle(fields)
-        except ValidationError as error:
-            raise RefusedBids(f"{self._name} gave {explain_bundle(error)}") from None
+            return as_bundle(fields)
+        except ValueError as error:
+            raise RefusedBids(f"{self._name} gave {error}") from None
 
     def finish(self, report: Report) -> str | None:
         """Show the agent the final report. Returns the traceback, if it raises."""

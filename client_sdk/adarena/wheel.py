@@ -20,6 +20,7 @@ PACKAGES: Final = ("adarena", "adarena_cli", "adarena_protocol")
 LIBRARIES: Final = (
     "mqtt5",
     "msgpack",
+    "msgspec",
     "numpy",
     "pydantic",
     "rich",

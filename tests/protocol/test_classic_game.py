@@ -116,7 +116,7 @@ def column(values):
 )
 def test_any_bundle_survives(bid, ad, limit, total_limit):
     bundle = Bundle(bid=bid, ad=ad, limit=limit, total_limit=total_limit)
-    assert game.read_bundle(sent(game.write_bundle(bundle))).model_dump() == bundle.model_dump()
+    assert game.read_bundle(sent(game.write_bundle(bundle))) == bundle
 
 
 def bundle_of(*entries, **attrs):

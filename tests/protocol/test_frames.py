@@ -1,7 +1,10 @@
 import math
+from fractions import Fraction
 
 import msgpack
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from adarena_protocol.frames import (
     MAX_FRAME,
@@ -10,7 +13,7 @@ from adarena_protocol.frames import (
     unpack_from_agent,
     unpack_from_server,
 )
-from adarena_protocol.messages import Bundle, DailyReport, Failure, GameEnd, Hello, Notice
+from adarena_protocol.messages import Bundle, DailyReport, Failure, GameEnd, Hello, Notice, Welcome
 
 
 def read(*items):
@@ -55,10 +58,34 @@ def test_a_bad_bundle_is_refused_with_its_reason_and_spoils_no_other(fields, rea
     assert good == Bundle(game=5, day=2)
 
 
+@pytest.mark.parametrize("kind", [float, np.float32, np.float64, np.int64, np.array, Fraction])
+def test_a_bundle_takes_any_kind_of_number_and_is_checked_as_it_is_made(kind):
+    bundle = Bundle(bid=[kind(2), None] * 8, ad=[kind(7)] * 16, total_limit=kind(50))
+    assert unpack_from_agent(*pack([bundle])) == [bundle]
+    assert bundle == Bundle(bid=[2.0, None] * 8, ad=[7] * 16, total_limit=50.0)
+    with pytest.raises(ValueError, match="ad 99 for empty"):
+        Bundle(ad=[kind(99)] * 16)
+
+
+def test_numbers_and_settings_in_other_spellings_are_understood():
+    hello, bundle = {"type": "hello", "max_games": 2.0}, {"type": "bundle", "ad": [7.0] * 16}
+    assert read(hello, bundle) == [Hello(max_games=2), Bundle(ad=[7] * 16)]
+    assert unpack_from_server(*pack([Welcome(deadline=np.float64(2))])) == [Welcome(deadline=2)]
+
+
 @pytest.mark.parametrize(
     "frame",
-    [b"", b"\xc1", b"\x91" * 100_000, b"\xdd\xff\xff\xff\xff", b"\x90" * (MAX_FRAME + 1), b"\x80"],
-    ids=["empty", "reserved", "deep", "vast array", "oversized", "not an array"],
+    [
+        pytest.param(b"", id="empty"),
+        pytest.param(b"\xc1", id="reserved"),
+        pytest.param(b"\x91" * 100_000, id="deep"),
+        pytest.param(b"\x91\x82\xa4type\xa3bye\xa1x" + b"\x91" * 200_000, id="deep in a field"),
+        pytest.param(b"\xdd\xff\xff\xff\xff", id="vast array"),
+        pytest.param(b"\x91\x82\xa4type\xa5hello\xa5games\xdd\xff\xff\xff\xff", id="vast field"),
+        pytest.param(msgpack.packb([{"type": "bye"}] * 1025), id="too many"),
+        pytest.param(b"\x90" * (MAX_FRAME + 1), id="oversized"),
+        pytest.param(b"\x80", id="not an array"),
+    ],
 )
 def test_a_bad_frame_is_refused(frame):
     [refused] = unpack_from_agent(frame)
@@ -74,7 +101,7 @@ def test_a_report_with_a_table_of_the_wrong_size_is_refused(table):
     sizes = {"counts": 512, "amounts": 384, "positions": 1024, "ads": 128}
     whole = DailyReport(game=1, day=3, balance=0, **{key: bytes(n) for key, n in sizes.items()})
     assert unpack_from_server(*pack([whole])) == [whole]
-    short = whole.model_copy(update={table: bytes(sizes[table] - 8)})
+    short = replace(whole, **{table: bytes(sizes[table] - 8)})
     for message in (short, GameEnd(game=1, report=short)):
         with pytest.raises(ValueError, match="day 3 have wrong sizes"):
             unpack_from_server(*pack([message]))

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from adarena_protocol.classic.admin import PUBLISHER
@@ -13,6 +14,7 @@ from adarena_protocol.classic.codec import CONSTANTS_KEPT, ClassicError, Constan
 from adarena_protocol.errors import explain
 from adarena_protocol.messages import (
     MAX_BID,
+    NO_CHANGE,
     Answer,
     Bundle,
     DailyReport,
@@ -24,7 +26,6 @@ from adarena_protocol.queries import GENERIC, NOT_SHOWN, PRODUCTS, QUERIES, Quer
 START: Final = ("startInfo", "RetailCatalog", "SlotInfo", "PublisherInfo", "AdvertiserInfo")
 STATUS: Final = "simulationStatus"
 DAY: Final = ("BankStatus", "SalesReport", "QueryReport", STATUS)
-NO_CHANGE: Final = Bundle.model_construct()
 
 _WIDTH: Final = len(QUERIES)
 _COUNTS, _AMOUNTS = struct.Struct(f"<{4 * _WIDTH}q"), struct.Struct(f"<{3 * _WIDTH}d")
@@ -266,8 +267,8 @@ def read_report(nodes: Mapping[str, Node], game: int, seating: Seating) -> Daily
             positions=struct.pack(f"<{cells}d", *positions),
             ads=struct.pack(f"{cells}b", *ads),
         )
-    except (ValidationError, struct.error):
-        raise ClassicError("a report's date or one of its counts is out of range") from None
+    except struct.error:
+        raise ClassicError("one of a report's counts is out of range") from None
 
 
 def _columns(bundle: Bundle) -> list[list[Any]]:
@@ -314,5 +315,4 @@ def read_bundle(node: Node, earlier: Bundle = NO_CHANGE) -> Bundle:
             ad[query] = shown
     total = node.get("campaignDailySpendLimit", float, math.nan)
     total_limit = earlier.total_limit if math.isnan(total) else max(total, 0.0)
-    orders = {"bid": bid, "ad": ad, "limit": limit, "total_limit": total_limit}
-    return earlier.model_copy(update=orders)
+    return replace(earlier, bid=bid, ad=ad, limit=limit, total_limit=total_limit)

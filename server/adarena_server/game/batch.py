@@ -118,17 +118,9 @@ class GameBatch:
         ads = [table.tobytes() for table in history.ads[:, day]]
         for id, row in zip(ids, rows.seats.tolist(), strict=True):
             game, _ = place = divmod(row, self.rules.advertisers)
-            fields = {
-                "game": id,
-                "day": self.day,
-                "balance": self.balances.item(row),
-                "counts": counts[place].tobytes(),
-                "amounts": amounts[place].tobytes(),
-                "positions": positions[game],
-                "ads": ads[game],
-            }
-            messages.append(fields)
-        return list(map(DailyReport.__pydantic_validator__.validate_python, messages))
+            own = self.balances.item(row), counts[place].tobytes(), amounts[place].tobytes()
+            messages.append(DailyReport(id, self.day, *own, positions[game], ads[game]))
+        return messages
 
     def order_bundles(self, rows: Rows, bundles: Sequence[Bundle | None]) -> None:
         """Change these rows' standing orders from tomorrow."""

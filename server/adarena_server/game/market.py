@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from adarena_protocol.messages import PER_QUERY
 from adarena_protocol.queries import (
     COMPONENTS,
     LEVELS,
     MANUFACTURERS,
     PRODUCTS,
+    QUERIES,
     Component,
     Manufacturer,
 )
@@ -30,6 +30,7 @@ from adarena_server.game.rules import (
 )
 from adarena_server.game.seeds import derive_seed
 
+PER_QUERY = Field(min_length=len(QUERIES), max_length=len(QUERIES))
 Score = Annotated[float, Field(strict=True, ge=0)]
 Spans = Sequence[tuple[float, float]]
 

@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+from msgspec.structs import replace
 from pydantic import Field, StrictBool, ValidationError
 from pydantic_core import from_json
 
 from adarena_protocol.errors import UserError, explain
-from adarena_protocol.messages import MAX_BID, PER_QUERY, Bundle
+from adarena_protocol.messages import MAX_BID, NO_CHANGE, Bundle
 from adarena_protocol.queries import GENERIC, QUERIES, Component, Manufacturer, Query
 from adarena_server.game.game import Game
 from adarena_server.game.history import History
-from adarena_server.game.market import Advertiser, Market
+from adarena_server.game.market import PER_QUERY, Advertiser, Market
 from adarena_server.game.rules import BUILT_IN, MAX_ADVERTISERS, Rules, load_rules, read_text
 
 Bid = Annotated[float, Field(strict=True, ge=0, le=MAX_BID)]
@@ -28,8 +29,12 @@ class _Bidder(Advertiser):
     def bundle(self) -> Bundle:
         # Not validated again, because an ad may name half a product, as a classic agent's may.
         ads: list[Any] = [int(Query.of(*ad)) if ad else GENERIC for ad in self.ads]
-        return Bundle.model_construct(
-            bid=list(self.bids), ad=ads, limit=list(self.query_limits), total_limit=self.total_limit
+        return replace(
+            NO_CHANGE,
+            bid=list(self.bids),
+            ad=ads,
+            limit=list(self.query_limits),
+            total_limit=self.total_limit,
         )
 
 

@@ -65,7 +65,7 @@ class MeteredLink(Link):
 
     def receive(self, message: AgentMessage | Malformed, via: Send | None = None) -> None:
         cost = 1.0
-        if type(message) is Hello:  # `isinstance` is slow to say no of a model.
+        if type(message) is Hello:
             known = dict(message.games)
             lacking = (len(s.messages) - known.get(s.game, 0) for s in self.seats.values())
             cost += PER_RESEND * (len(known) + sum(max(count, 0) for count in lacking))

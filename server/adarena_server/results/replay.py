@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from adarena import GameInfo, Report
 from adarena.loading import Bidder
 from adarena_protocol.errors import UserError
-from adarena_protocol.messages import Bundle, DailyReport
+from adarena_protocol.messages import NO_CHANGE, Bundle, DailyReport
 from adarena_server.game.game import Game
 from adarena_server.game.history import History
 from adarena_server.game.rules import Rules
@@ -92,7 +93,8 @@ def _answer(history: History, today: int, seat: int) -> Bundle:
     """The bundle that gives the seat the orders that it had tomorrow."""
     day = min(today + 1, len(history.bid) - 1)
     # Not validated, since a classic agent's half-specified ads are legal here.
-    return Bundle.model_construct(
+    return replace(
+        NO_CHANGE,
         bid=history.bid[day, seat].tolist(),
         ad=history.ad[day, seat].tolist(),
         limit=history.limit[day, seat].tolist(),

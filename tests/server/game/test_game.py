@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from adarena import NOT_SHOWN
 from adarena.report import CLICKS, CONVERSIONS, IMPRESSIONS
@@ -134,7 +135,7 @@ def test_what_a_bundle_leaves_out_stays_as_it_was():
 
 def test_an_ad_for_half_a_product_matches_no_user():
     rules = CERTAIN.replace(advertiser_effect=0.5, population=20_000)
-    half = Bundle.model_construct(bid=[1.0] * 16, ad=[2] * 16)
+    half = replace(Bundle(), bid=[1.0] * 16, ad=[2] * 16)
     report, _ = first_reports(rules, half, None)
     assert report.clicks[0] / report.impressions[0] == pytest.approx(0.4, abs=0.005)
 

@@ -9,6 +9,7 @@ from random import Random
 import cloudpickle
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from adarena.report import CLICKS, COST, IMPRESSIONS
 from adarena_protocol.errors import UserError
@@ -65,7 +66,7 @@ def test_every_price_is_the_oracles(pricing, reserve_squashing):
         bundles = [
             Bundle(bid=b, limit=[math.inf] * 16, total_limit=math.inf) for b in bids.tolist()
         ]
-        oracle.trade(1, [bundle.model_copy(update={"ad": [0] * 16}) for bundle in bundles])
+        oracle.trade(1, [replace(bundle, ad=[0] * 16) for bundle in bundles])
         for query in range(16):
             for seat, price, _ in oracle.auction(query, bundles):
                 expected[seat, query] = price

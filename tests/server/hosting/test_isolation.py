@@ -15,7 +15,7 @@ from adarena import Agent, Bids
 from adarena.client import connect
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import MAX_FRAME, pack, unpack_from_server
-from adarena_protocol.messages import Bundle, Bye, Goodbye, Hello, Notice
+from adarena_protocol.messages import Bundle, Bye, Goodbye, Hello, Notice, Welcome
 from adarena_protocol.topics import to_agent, to_server
 from adarena_server.files import write_atomically
 from adarena_server.hosting import connection, mosquitto
@@ -137,9 +137,9 @@ async def test_bulky_properties_are_refused_and_do_not_break_the_servers_line(ho
         log_in(host.address("eve"), protocol=aiomqtt.ProtocolVersion.V5) as eve,
     ):
         await eve.subscribe(to_agent("eve"))
-        for each, answer in (None, "welcome"), (properties, "notice"), (None, "welcome"):
+        for each, answer in (None, Welcome), (properties, Notice), (None, Welcome):
             await eve.publish(to_server("eve"), frame(Hello()), properties=each)
-            assert unpack_from_server((await anext(eve.messages)).payload)[0].type == answer
+            assert type(unpack_from_server((await anext(eve.messages)).payload)[0]) is answer
     assert not host.events("offline")
 
 

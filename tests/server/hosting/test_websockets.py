@@ -17,7 +17,7 @@ from adarena.tls import tls_context
 from adarena_protocol.address import Address
 from adarena_protocol.errors import UserError
 from adarena_protocol.frames import MAX_FRAME, pack, unpack_from_server
-from adarena_protocol.messages import Hello
+from adarena_protocol.messages import Hello, Welcome
 from adarena_protocol.topics import to_agent, to_server
 from adarena_server.hosting import server as server_module
 from adarena_server.hosting.accounts import add_entrants
@@ -83,7 +83,7 @@ async def test_a_websocket_has_the_brokers_logins_topics_and_limits(host, monkey
                 await client.publish(to_server("eve"), hello)
                 first = await anext(client.messages)
                 assert str(first.topic) == to_agent("eve")
-                assert unpack_from_server(first.payload)[0].type == "welcome"
+                assert isinstance(unpack_from_server(first.payload)[0], Welcome)
                 assert not links["ada"].link.online
                 await client.publish(to_server("eve"), bytes(MAX_FRAME + 2048))
                 async with asyncio.timeout(60):

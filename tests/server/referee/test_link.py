@@ -6,10 +6,21 @@ import math
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from adarena import Report
 from adarena_protocol.frames import Malformed
-from adarena_protocol.messages import Bundle, Bye, Hello
+from adarena_protocol.messages import (
+    Bundle,
+    Bye,
+    DailyReport,
+    GameEnd,
+    GameStart,
+    Goodbye,
+    Hello,
+    Notice,
+    Welcome,
+)
 from adarena_server.game.game import Game
 from adarena_server.game.rules import load_rules
 from adarena_server.referee.link import Link
@@ -27,7 +38,7 @@ from adarena_server.referee.records import Miss
 GAME = Game(load_rules(), seed=0)
 INFO, FIRST = GAME.info(0), GAME.reports()[0].to_message(0)
 DAYS = 60
-REPORTS = [Report.from_message(FIRST.model_copy(update={"day": day})) for day in range(DAYS + 1)]
+REPORTS = [Report.from_message(replace(FIRST, day=day)) for day in range(DAYS + 1)]
 
 
 class Timers:
@@ -129,17 +140,17 @@ class Model:
 
     def _take(self, message):
         self.heard.append(message)
-        if message.type == "start" and message.game not in self.order:
+        if type(message) is GameStart and message.game not in self.order:
             self.order.append(message.game)
             self.next_day[message.game] = 0
-        elif message.type == "end":
+        elif type(message) is GameEnd:
             self.next_day.pop(message.game, None)
-        elif message.type == "report" and message.day == self.next_day.get(message.game):
+        elif type(message) is DailyReport and message.day == self.next_day.get(message.game):
             self.next_day[message.game] += 1
             thought = self.think(self.order.index(message.game), message.day)
             self.free = max(self.free, self.timers.now) + thought
             self._later(self.free - self.timers.now, lambda: self._answer(message))
-        elif message.type == "report" and (message.game, message.day) in self.answered:
+        elif type(message) is DailyReport and (message.game, message.day) in self.answered:
             self._answer(message)
 
     def _answer(self, report):
@@ -183,7 +194,7 @@ def test_an_overrun_costs_that_day_of_that_game_and_the_agent_is_told(match):
     agent = Model(match, lambda game, day: 3 if (game, day) == (1, 2) else 0.01)
     match.start(3)
     assert match.missed() == [0, 1, 0]
-    [notice] = [message for message in agent.heard if message.type == "notice"]
+    [notice] = [message for message in agent.heard if type(message) is Notice]
     assert (notice.kind, notice.day) == ("late", 2)
 
 
@@ -324,7 +335,7 @@ def test_the_first_bundle_of_a_day_counts_and_others_are_refused(match):
     match.link.receive(Malformed("bid nan", game, 1))
     first, second = match.answers[0]
     assert (first.bid[0], second) == (1, Miss("error", "refused: bid nan"))
-    assert [message.text for message in sent if message.type == "notice"] == [
+    assert [message.text for message in sent if type(message) is Notice] == [
         "Refused: a second bundle for day 0",
         "Refused: a bundle for day 2 on day 0",
         "Refused: bid nan",
@@ -335,6 +346,6 @@ def test_another_protocol_and_a_replaced_login_get_explicit_answers(match):
     sent = []
     for hello in (Hello(protocol=9), Hello(session="x"), Hello(session="y"), Hello(session="x")):
         match.link.receive(hello, sent.append)
-    assert [message.type for message in sent] == ["goodbye", "welcome", "welcome", "goodbye"]
+    assert list(map(type, sent)) == [Goodbye, Welcome, Welcome, Goodbye]
     assert "speaks 9" in sent[0].text
     assert (sent[3].session, sent[3].error) == ("x", True)

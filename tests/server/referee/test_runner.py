@@ -14,6 +14,7 @@ from adarena.batch import plays_batches
 from adarena.loading import Bidder, built_ins, load_agent
 from adarena.player import Player, RefusedBids
 from adarena.players import Players
+from adarena_protocol.messages import Bundle
 from adarena_server.game.game import Game
 from adarena_server.game.rules import Rules
 from adarena_server.referee.records import Fixture
@@ -156,7 +157,7 @@ def test_reports_may_arrive_in_any_grouping_and_get_the_answers_they_would_alone
         while not game.over:
             waiting.setdefault(number, []).append(reports[0].to_message(number))
             answer = expected[number, game.day] = alone.answer(reports[0])
-            reports = game.step([answer if answer.type == "bundle" else None])
+            reports = game.step([answer if isinstance(answer, Bundle) else None])
         endings[number] = reports[0].to_message(number), alone.finish(reports[0])
 
     Counting.calls.clear()

@@ -21,8 +21,7 @@ from adarena.printing import label_output
 from adarena.spec import Spec
 from adarena.stream import play_on_socket
 from adarena_protocol.errors import UserError
-from adarena_protocol.frames import unpack_from_server
-from adarena_protocol.messages import Bundle, Done, Hello
+from adarena_protocol.messages import GameInfo
 from adarena_server.processes.sandbox.confinement import Confinement
 from adarena_server.processes.sandbox.files import PRIVATE_PACKAGES
 
@@ -46,9 +45,7 @@ class _PrivatePackages:
 def warm_up() -> None:
     """Do once, in the launcher, what every agent's process would otherwise do for itself."""
     importlib.import_module("numpy.random")
-    unpack_from_server(b"\x90")
-    for message in (Bundle(), Done(game=0), Hello()):
-        message.model_rebuild()
+    GameInfo.model_rebuild()
 
 
 def run(

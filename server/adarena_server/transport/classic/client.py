@@ -7,10 +7,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import Final, Protocol
 
+from msgspec.structs import replace
+
 from adarena_protocol.classic import admin, game
 from adarena_protocol.classic.admin import COORDINATOR, PUBLISHER, Envelope
 from adarena_protocol.classic.codec import ClassicError, Node
 from adarena_protocol.messages import (
+    NO_CHANGE,
     Bye,
     DailyReport,
     Failure,
@@ -97,7 +100,7 @@ class ClassicClient:
         self._game = self._seat = 0
         self._day = -1
         self._unanswered: deque[int] = deque()
-        self._orders = game.NO_CHANGE  # All its changes, so a late one counts with the next.
+        self._orders = NO_CHANGE  # All its changes, so a late one counts with the next.
         self._timer: asyncio.TimerHandle | None = None
 
     def arrive(self) -> None:
@@ -115,7 +118,7 @@ class ClassicClient:
             self._go_on(joined=True)
         elif self._owes_join:
             # Whatever it has sent since the last game ended still belonged to that one.
-            self._joins, self._orders = True, game.NO_CHANGE
+            self._joins, self._orders = True, NO_CHANGE
             self._unanswered = deque(range(self._day + 1))
         self._owes_join = False
 
@@ -144,7 +147,7 @@ class ClassicClient:
             self._answer(day)
 
     def _answer(self, day: int) -> None:
-        self.link.receive(self._orders.model_copy(update={"game": self._game, "day": day}))
+        self.link.receive(replace(self._orders, game=self._game, day=day))
 
     def _answer_today(self) -> None:
         self._unanswered.clear()
@@ -173,7 +176,7 @@ class ClassicClient:
                 self._held.append(message)
             case GameStart():
                 self._game, self._seat, self._day = message.game, message.info.seat, -1
-                self._orders = game.NO_CHANGE
+                self._orders = NO_CHANGE
                 self._unanswered.clear()
                 if (pricing := message.info.pricing) != "gsp":
                     text = f"Pricing in this game is {pricing}, which this protocol cannot say."
