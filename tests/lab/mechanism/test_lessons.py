@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from adarena_agents.value import Value
 from adarena_lab import Rules, tournament
 from adarena_lab.mechanism.learner import Settings
 from adarena_lab.mechanism.lesson import learn
@@ -89,10 +90,18 @@ def test_rerun_under_the_logged_rules_is_the_log(games):
     assert rerun(games, RULES, SeatAverages(games).fit()) == pytest.approx(games.totals)
 
 
-def test_only_agents_that_read_the_exponent_are_found_to_answer_it(games):
+class Heedful(Value):
+    def bid_batch(self, reports):
+        bids = super().bid_batch(reports)
+        return bids._replace(bid=bids.bid * (1.5 - 0.5 * self.games.squashing[:, None]))
+
+
+def test_only_agents_that_read_the_exponent_are_found_to_answer_it():
+    field = ["value", "margin", "pacer", Heedful] * 2
+    games = LoggedGames.of(RULES, tournament(field, games=24, seed=5, rules=RULES).records)
     reactions = SeatAverages(games).fit()
     names = np.array([record.fixture.agents for record in games.records])
-    assert ((reactions.to_exponent[..., BID] != 0) == np.char.startswith(names, "evolved")).all()
+    assert ((reactions.to_exponent[..., BID] != 0) == np.char.startswith(names, "Heedful")).all()
     assert reactions.to_sales[names == "margin", BID].max() < -1
 
 
