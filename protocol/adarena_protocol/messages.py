@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct, StructMeta, ValidationError, convert
+from msgspec.structs import asdict, replace
 from pydantic import BaseModel, ConfigDict
 
 from adarena_protocol.errors import LONGEST_TEXT
@@ -100,6 +101,14 @@ class Bundle(Message, tag="bundle", forbid_unknown_fields=True, metaclass=_Check
     ad: Annotated[list[Ad | None], _PER_QUERY] | None = None
     limit: Annotated[list[Limit | None], _PER_QUERY] | None = None
     total_limit: Limit | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Left to itself, `pickle` would call the class with values that have no names."""
+        return _unpickled, (asdict(self),)
+
+
+def _unpickled(fields: dict[str, Any]) -> Bundle:
+    return replace(NO_CHANGE, **fields)
 
 
 class Failure(Message, tag="failure", kw_only=True):

@@ -1,4 +1,5 @@
 import math
+import pickle
 from fractions import Fraction
 
 import msgpack
@@ -61,7 +62,7 @@ def test_a_bad_bundle_is_refused_with_its_reason_and_spoils_no_other(fields, rea
 @pytest.mark.parametrize("kind", [float, np.float32, np.float64, np.int64, np.array, Fraction])
 def test_a_bundle_takes_any_kind_of_number_and_is_checked_as_it_is_made(kind):
     bundle = Bundle(bid=[kind(2), None] * 8, ad=[kind(7)] * 16, total_limit=kind(50))
-    assert unpack_from_agent(*pack([bundle])) == [bundle]
+    assert unpack_from_agent(*pack([bundle])) == [bundle] == [pickle.loads(pickle.dumps(bundle))]
     assert bundle == Bundle(bid=[2.0, None] * 8, ad=[7] * 16, total_limit=50.0)
     with pytest.raises(ValueError, match="ad 99 for empty"):
         Bundle(ad=[kind(99)] * 16)
