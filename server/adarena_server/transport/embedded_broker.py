@@ -40,14 +40,9 @@ class _Connection:
         self._read = _read
         self._write: Callable[[mqtt5.Packet], bytes] = lambda packet: packet.write()
 
-    async def receive(self) -> "mqtt5.Packet":
-        """Raises OSError or ValueError when there will be no more."""
-        while not self._unread:
-            data = await self._reader.read(MAX_FRAME)
-            if not data or self._splitter.waiting > MAX_PACKET:
-                raise ConnectionError
-            self._unread = self._splitter.feed(data)[::-1]
-        packet = self._unread.pop()
+    async def first(self) -> "mqtt5.Packet":
+        """As `receive`. This packet's version of MQTT holds for all the others."""
+        packet = await self._next()
         if _ANCIENT_LOGIN in packet[:14]:
             self._writer.write(_WRONG_VERSION)
             raise ConnectionError
@@ -56,6 +51,18 @@ class _Connection:
 
             self._read, self._write = mqtt_311.read, mqtt_311.write
         return await self._read(packet)
+
+    async def receive(self) -> "mqtt5.Packet":
+        """Raises OSError or ValueError when there will be no more."""
+        return await self._read(await self._next())
+
+    async def _next(self) -> bytearray:
+        while not self._unread:
+            data = await self._reader.read(MAX_FRAME)
+            if not data or self._splitter.waiting > MAX_PACKET:
+                raise ConnectionError
+            self._unread = self._splitter.feed(data)[::-1]
+        return self._unread.pop()
 
     def send(self, packet: "mqtt5.Packet") -> None:
         if not self._writer.is_closing():
@@ -126,7 +133,7 @@ class _EmbeddedBroker:
 
     async def _serve(self, connection: _Connection) -> None:
         with closing(connection), suppress(OSError, ValueError):
-            first = await connection.receive()
+            first = await connection.first()
             if not isinstance(first, mqtt5.ConnectPacket):
                 return
             if not (login := self._admit(first, connection)):
