@@ -87,10 +87,10 @@ def read_class_list(
         members.append(Member(name, email, own, in_team))
     if not members:
         raise UserError(f"{path} has no names below its header")
-    return _without_secrets(members)
+    return without_secrets(members)
 
 
-def _without_secrets(members: Sequence[Member]) -> list[Member]:
+def without_secrets(members: Sequence[Member]) -> list[Member]:
     """The same rows, less each column that holds passwords."""
     cells = [pair for member in members for pair in member.cells.items()]
     secret = {title for title in dict(cells) if SECRET_HEADING.search(heading(title))}

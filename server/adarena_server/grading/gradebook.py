@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Final
 
-from adarena_server.grading.classlist import Member
+from adarena_server.grading.classlist import Member, without_secrets
 from adarena_server.grading.grades import Grade
 from adarena_server.spreadsheets import heading, to_csv
 
@@ -68,7 +68,7 @@ def gradebook_csv(
     """
     members, by_team = members or [], {grade.agent: grade for grade in grades}
     teams = teams or [member.name for member in members]
-    titles = list(members[0].cells) if members else []
+    titles = list(without_secrets(members)[0].cells) if members else []
     taken = {heading(title) for title in titles}
     ours = ["status", *(field.name for field in fields(Grade))]
     header = [*titles, *(f"adarena_{name}" if heading(name) in taken else name for name in ours)]

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 from adarena_protocol.errors import UserError
-from adarena_server.grading.classlist import read_class_list
+from adarena_server.grading.classlist import Member, read_class_list
 from adarena_server.grading.gradebook import find_teams, gradebook_csv
 from adarena_server.grading.grades import Grade
 from adarena_server.grading.handins import HandIn, Identity, collect, with_known_names
@@ -170,6 +170,11 @@ def test_a_whole_team_gets_what_one_of_its_students_handed_in(tmp_path):
 def test_a_students_id_is_never_taken_for_the_number_of_a_team(tmp_path):
     text = "ID,Team\n1,2\n2,1\n"
     assert find_teams(members(tmp_path, text), {"1": [], "2": []}) == ["2", "1"]
+
+
+def test_the_gradebook_leaves_out_a_password_that_came_with_stored_rows():
+    rows = [Member("ada", "", {"Name": "ada", "Password": "hunter2"})]
+    assert b"hunter2" not in gradebook_csv([], rows)
 
 
 def test_the_gradebook_keeps_the_lists_columns_but_no_password_or_formula(tmp_path):
